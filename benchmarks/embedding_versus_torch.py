@@ -109,14 +109,23 @@ class Benchmark:
         row.note += f"; scratch {scratch.value / 2**20:.2f} MiB of at most {bound / 2**20:.2f}"
         return row
 
-    def bags(self, mode: str) -> Row:
+    def bags(self, mode: str, fast: bool = False) -> Row:
         ids, offsets = BAGS.ids(), torch.arange(0, BAGS.count, BAG_IDS)
         weight = torch.randn(BAGS.rows, BAGS.width, requires_grad=True)
         grad_y = torch.randn(len(offsets), BAGS.width)
         y, gradient = torch.empty_like(grad_y), torch.empty_like(weight)
         positions = torch.empty_like(y, dtype=torch.int32) if mode == "max" else None
         ours = self.bind(
-            "bags", BAG_MODES.index(mode), ids, offsets, weight, y, grad_y, gradient, positions
+            "bags",
+            BAG_MODES.index(mode),
+            fast,
+            ids,
+            offsets,
+            weight,
+            y,
+            grad_y,
+            gradient,
+            positions,
         )
 
         def theirs() -> tuple[torch.Tensor, torch.Tensor]:
@@ -178,6 +187,7 @@ def main() -> None:
         tables["100M x 16 table"] = benchmark.table_growth()
     if benchmark.on_gpu and not chosen:
         tables["Fast backward"] = map(partial(benchmark.backward, against_safe=True), FEW_IDS)
+        tables["Fast bags"] = map(partial(benchmark.bags, fast=True), ["max"])
     report(flags, tables)
 
 

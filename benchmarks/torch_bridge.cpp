@@ -155,10 +155,12 @@ const char* bridge_row_update(Bridge* bridge, const Described* ids, const Descri
 }
 
 /// Forward and backward.
-const char* bridge_bags(Bridge* bridge, int mode, const Described* ids, const Described* offsets,
-                        const Described* weight, const Described* y, const Described* grad_y,
-                        const Described* grad_weight, const Described* max_positions) {
+const char* bridge_bags(Bridge* bridge, int mode, int fast, const Described* ids,
+                        const Described* offsets, const Described* weight, const Described* y,
+                        const Described* grad_y, const Described* grad_weight,
+                        const Described* max_positions) {
   return guarded(bridge, [&] {
+    const dlops::ScopedPolicy policy{fast != 0 ? dlops::Policy::Fast : dlops::Policy::Safe};
     const dlops::EmbeddingBagForward forward{.ids = view(bridge, ids),
                                              .offsets = view(bridge, offsets),
                                              .weight = view(bridge, weight),

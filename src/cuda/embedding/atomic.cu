@@ -1,6 +1,7 @@
-// Fast's backward for few ids, where a sort takes longer than the sums. The order of the additions
-// varies from run to run.
+// Fast's backward where a sort takes longer than the sums: for few ids, and for maxima, of which
+// most ids have none. The order of the additions varies from run to run.
 
+#include "cuda/embedding/bag_index.cuh"
 #include "cuda/embedding/embedding.hpp"
 #include "cuda/embedding/id_check.cuh"
 #include "cuda/embedding/zeroing.cuh"
@@ -43,14 +44,40 @@ __global__ void __launch_bounds__(block_threads)
   if (lookup.is_term(id)) atomicAdd(scatter.table.at(id, column), value);
 }
 
+/// A thread takes one element of `grad_y` to the id that gave it.
+__global__ void __launch_bounds__(block_threads)
+    scatter_maxima_kernel(const __grid_constant__ numerics::TableGradientProblem problem,
+                          const int* covered) {
+  await_inputs();
+  admit_next_kernel();
+  const auto bag = static_cast<int>(grid_thread_index() / problem.width);
+  const std::int64_t column = grid_thread_index() % problem.width;
+  if (bag >= problem.bags.count || *covered == 0) return;
+  const float value = *problem.grad_y.at(bag, column);
+  const int position = *problem.max_positions.at(bag, column);
+  const Run ids = BagIndex::ids_of(problem.bags, bag);
+  if (position < ids.begin || position >= ids.end) return;
+  const std::int64_t id = problem.lookup.ids[position];
+  if (problem.lookup.is_term(id)) atomicAdd(problem.dense.rows.at(id, column), value);
+}
+
 }  // namespace
 
 void atomic_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                      core::Workspace workspace) {
+  const BagIndex index =
+      problem.has_bags ? BagIndex(problem.lookup, problem.bags, workspace) : BagIndex{};
   if (workspace.sizing()) return;
   CudaStream& stream = stream_of(workspace);
   if (const RowZeroing zeroing(problem); zeroing.tiles() > 0)
     stream.launch(zero_kernel, zeroing.tiles(), block_threads, zeroing);
+  if (problem.has_bags) {
+    index.build(problem.lookup, problem.bags, {}, names, workspace);
+    stream.launch(scatter_maxima_kernel,
+                  numerics::ceil_div(problem.bags.count * problem.width, block_threads),
+                  block_threads, problem, index.covered);
+    return;
+  }
   const IdCheck check(problem.lookup.count, names, stream);
   const std::int64_t blocks =
       numerics::ceil_div(problem.lookup.count * problem.width, block_threads);

@@ -13,7 +13,7 @@ void renorm(const numerics::RenormProblem& problem, const core::IndexNames& name
             core::Workspace workspace);
 void sorted_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                      core::Workspace workspace);
-/// Only the dense form, without bags.
+/// Only the dense form, and of bags only their maxima.
 void atomic_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                      core::Workspace workspace);
 

@@ -11,20 +11,27 @@ constexpr DeviceKind gpu = DeviceKind::cuda;
 
 /// With more ids or elements, the additions to a frequent row would queue for longer than a sort
 /// takes, and lose precision. A larger table is zeroed sooner beside the sort.
-bool suits_atomics(const EmbeddingBackward& op) {
-  return op.ids.numel() <= 1024 && op.grad_y.numel() > 0 && op.grad_y.numel() <= 1 << 18 &&
-         (op.grad_weight.accumulate || op.grad_weight.numel() <= 1 << 23);
+std::string_view unless_atomics_suit(const EmbeddingBackward& op) {
+  const bool is_small = op.ids.numel() <= 1024 && op.grad_y.numel() <= 1 << 18 &&
+                        (op.grad_weight.accumulate || op.grad_weight.numel() <= 1 << 23);
+  return is_small ? "" : "it takes only small problems";
 }
 
-Kernel<EmbeddingBackward> atomic_kernel() {
-  auto kernel = make_embedding_kernel<EmbeddingBackward>("cuda.atomic", gpu, atomic_gradient,
-                                                         Guarantee::accurate);
-  kernel.refusal = [](const EmbeddingBackward& op, const Stream&) -> std::string_view {
+std::string_view unless_atomics_suit(const EmbeddingBagBackward& op) {
+  if (op.mode != BagMode::max) return "it takes only the mode max";
+  return op.grad_y.size(0) <= 1 << 16 ? "" : "it takes at most 65,536 bags";
+}
+
+template <class Op>
+Kernel<Op> atomic_kernel() {
+  auto kernel = make_embedding_kernel<Op>("cuda.atomic", gpu, atomic_gradient, Guarantee::accurate);
+  kernel.refusal = [](const Op& op, const Stream&) -> std::string_view {
     if (!op.grad_weight.present() || op.sparse.count.present() || op.update.weight.present() ||
         op.scale_grad_by_freq)
       return "it gives only a dense gradient, unscaled";
-    if (!suits_atomics(op)) return "it takes only small problems that are not empty";
-    return core::dtype_refusal(op);
+    if (op.grad_y.numel() == 0) return "there is nothing to add";
+    const std::string_view reason = unless_atomics_suit(op);
+    return reason.empty() ? core::dtype_refusal(op) : reason;
   };
   return kernel;
 }
@@ -33,11 +40,12 @@ Kernel<EmbeddingBackward> atomic_kernel() {
 
 void list_embedding_kernels(core::KernelList& kernels) {
   kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cuda.vector", gpu, gather));
-  kernels.emplace_back(atomic_kernel());
+  kernels.emplace_back(atomic_kernel<EmbeddingBackward>());
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBackward>("cuda.sorted", gpu, sorted_gradient));
   kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cuda.sorted", gpu, renorm));
   kernels.emplace_back(make_embedding_kernel<EmbeddingBagForward>("cuda.vector", gpu, reduce_bags));
+  kernels.emplace_back(atomic_kernel<EmbeddingBagBackward>());
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBagBackward>("cuda.sorted", gpu, sorted_gradient));
 }

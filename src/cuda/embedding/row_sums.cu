@@ -78,21 +78,32 @@ __device__ __forceinline__ void sum_window(const RowSums& sums, Slab slab, int a
   }
 }
 
-__device__ __forceinline__ void zero_untouched_rows(const RowSums& sums, int tile) {
-  __shared__ bool touched[RowZeroing::most_tile_rows];
-  const SortedIds& sorted = sums.sorted;
-  const std::int64_t first_row = sums.zeroing.tile_begin(tile);
-  const int rows = sums.zeroing.rows_in(tile);
+/// Few terms are read all at once, which is sooner done than a search.
+__device__ __forceinline__ void mark_among_few(const RowSums& sums, std::int64_t first_row,
+                                               int rows, bool* touched) {
+  const int terms = sums.sorted.totals->terms;
+  std::int64_t found[RowZeroing::few_ids / block_threads];
+#pragma unroll
+  for (int i = 0; i < RowZeroing::few_ids / block_threads; ++i) {
+    const int term = thread_index() + (i * block_threads);
+    found[i] = term < terms ? sums.sorted.terms[term].row - first_row : rows;
+  }
+#pragma unroll
+  for (const std::int64_t row : found) {
+    if (row >= 0 && row < rows) touched[row] = true;
+  }
+  __syncthreads();
+}
+
+__device__ __forceinline__ void mark_by_search(const SortedIds& sorted, std::int64_t first_row,
+                                               int rows, bool* touched) {
   const int runs = sorted.totals->runs;
   const int terms = sorted.totals->terms;
   const auto row_in_tile = [&](int run) {
     const int start = sorted.starts[min(run, runs)];
     return start < terms ? sorted.terms[start].row - first_row : rows;
   };
-  for (int row = thread_index(); row < rows; row += block_threads) touched[row] = false;
-  __syncthreads();
-
-  // A search with a probe for each thread, until the tile's first run is near.
+  // It has a probe for each thread, until the tile's first run is near.
   int run = 0;
   for (int range = runs; range > 2 * block_threads;) {
     range = (range + block_threads - 1) / block_threads;
@@ -103,6 +114,19 @@ __device__ __forceinline__ void zero_untouched_rows(const RowSums& sums, int til
     const std::int64_t row = row_in_tile(own);
     if (row >= 0 && row < rows && sorted.starts[own] != sorted.starts[own + 1]) touched[row] = true;
     passed = __syncthreads_or(row >= rows) != 0;
+  }
+}
+
+__device__ __forceinline__ void zero_untouched_rows(const RowSums& sums, int tile) {
+  __shared__ bool touched[RowZeroing::most_tile_rows];
+  const std::int64_t first_row = sums.zeroing.tile_begin(tile);
+  const int rows = sums.zeroing.rows_in(tile);
+  for (int row = thread_index(); row < rows; row += block_threads) touched[row] = false;
+  __syncthreads();
+  if (sums.problem.lookup.count <= RowZeroing::few_ids) {
+    mark_among_few(sums, first_row, rows, touched);
+  } else {
+    mark_by_search(sums.sorted, first_row, rows, touched);
   }
   sums.zeroing.zero(tile, [&](unsigned row) { return touched[row]; });
 }
@@ -133,10 +157,14 @@ void sum_rows(const RowSums& sums, int vector, const CudaStream& stream) {
       std::max<std::int64_t>(numerics::ceil_div(problem.lookup.count, sums.sorted.window_terms), 1);
   const bool fits_cache = problem.lookup.count * problem.width <= most_cached_floats;
   const int ahead = fits_cache ? 2 * row_fan_in : terms_ahead;
+  RowZeroing left = sums.zeroing;
+  RowSums own = sums;
   sums.partials.for_each_slab(vector, [&](Slab slab) {
-    const bool is_last = slab.first_column + (slab.vectors * vector) == problem.width;
+    const int columns_left = problem.width - slab.first_column;
+    own.zeroing =
+        left.split_off(numerics::ceil_div(left.bytes(), columns_left) * slab.vectors * vector);
     const std::int64_t summing = numerics::ceil_div(windows * slab.vectors, block_threads);
-    stream.launch(kernel, summing + (is_last ? sums.zeroing.tiles() : 0), block_threads, sums, slab,
+    stream.launch(kernel, summing + own.zeroing.tiles(), block_threads, own, slab,
                   static_cast<unsigned>(summing), ahead);
   });
 }

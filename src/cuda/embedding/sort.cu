@@ -19,7 +19,9 @@ constexpr std::int64_t least_chunk_terms = 1024;
 /// Ranking compares every pair of ids. Past this many for each multiprocessor, digits are faster.
 constexpr std::int64_t most_ranked_pairs = 1 << 19;
 /// What a multiprocessor can zero in the time that ranking takes anyway.
-constexpr std::int64_t zeroed_while_ranking = 96 << 10;
+constexpr std::int64_t zeroed_while_ranking(std::int64_t ids) {
+  return 100 * std::max<std::int64_t>(ids, 1000);
+}
 
 struct Sort {
   numerics::Lookup lookup;
@@ -144,7 +146,7 @@ SortedIds sort_ids(const SortRequest& request, SortChores& chores, core::Workspa
   if (ids <= most_ranked_ids && ids * ids <= most_ranked_pairs * multiprocessors) {
     const auto ranking = static_cast<int>(std::max<std::int64_t>(ceil_div(ids, warp_threads), 1));
     const SortChores own{chores.check, chores.tallies,
-                         chores.zeroing.split_off(zeroed_while_ranking * multiprocessors)};
+                         chores.zeroing.split_off(zeroed_while_ranking(ids) * multiprocessors)};
     stream.launch(sort_kernel<Phase::rank>, ranking + tidying + own.zeroing.tiles(), sort_threads,
                   sort, 0, ranking, tidying, own);
     if (request.sparse.count == nullptr) {

@@ -21,7 +21,9 @@ struct Tallies {
 
 /// Rows of a dense gradient that are still to be zeroed, a tile of them by each block.
 struct RowZeroing {
-  static constexpr int tile_floats = 16384;
+  /// With more ids, a block has to search for the rows that it spares, and a larger tile pays
+  /// for that.
+  static constexpr int few_ids = 2048;
   static constexpr int most_tile_rows = 4096;
 
   RowZeroing() = default;
@@ -31,6 +33,7 @@ struct RowZeroing {
     end_row = problem.lookup.table_rows;
     width = problem.width;
     vector = vector_width(width, table);
+    const int tile_floats = problem.lookup.count <= few_ids ? 8192 : 32768;
     tile_rows = std::clamp(tile_floats / width, 1, most_tile_rows);
   }
 
@@ -38,10 +41,12 @@ struct RowZeroing {
     return numerics::ceil_div(end_row - first_row, tile_rows);
   }
 
+  [[nodiscard]] std::int64_t bytes() const { return (end_row - first_row) * 4 * width; }
+
   /// Takes away the first rows, up to this size.
-  RowZeroing split_off(std::int64_t bytes) {
+  RowZeroing split_off(std::int64_t most_bytes) {
     RowZeroing front = *this;
-    front.end_row = first_row = std::min(end_row, first_row + (bytes / sizeof_row()));
+    front.end_row = first_row = std::min(end_row, first_row + (most_bytes / 4 / width));
     return front;
   }
 
@@ -72,17 +77,30 @@ struct RowZeroing {
   int tile_rows = 1;
 
  private:
-  [[nodiscard]] std::int64_t sizeof_row() const { return std::int64_t{4} * width; }
-
   template <int Width, class Spares>
   __device__ __forceinline__ void zero_by(int tile, const Spares& spares) const {
-    const numerics::Rows<float> rows{table.at(tile_begin(tile), 0), table.row_stride,
-                                     Width == 1 ? table.column_stride : 1};
     const unsigned vectors = width / Width;
-    const unsigned count = rows_in(tile) * vectors;
-    for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
-      const unsigned row = i / vectors;
-      if (!spares(row)) store(rows.at(row, (i - (row * vectors)) * Width), Floats<Width>{});
+    const unsigned rows = rows_in(tile);
+    const std::int64_t pitch = Width == 1 ? table.column_stride : Width;
+    // A thread's vectors are a block apart, which is so many rows and columns.
+    const unsigned row_step = blockDim.x / vectors;
+    const unsigned column_step = blockDim.x % vectors;
+    const std::int64_t step = (row_step * table.row_stride) + (column_step * pitch);
+    const std::int64_t wrapping_step = step + table.row_stride - (vectors * pitch);
+    // In a packed table, this shift gives each warp whole cache lines.
+    float* const start = table.at(tile_begin(tile), 0);
+    const unsigned shift =
+        reinterpret_cast<std::uintptr_t>(start) / sizeof(Floats<Width>) % warp_threads;
+    const unsigned first = threadIdx.x - shift + (threadIdx.x < shift ? blockDim.x : 0);
+    unsigned row = first / vectors;
+    unsigned column = first % vectors;
+    float* to = start + (row * table.row_stride) + (column * pitch);
+    while (row < rows) {
+      if (!spares(row)) store(to, Floats<Width>{});
+      const bool wraps = column + column_step >= vectors;
+      row += row_step + (wraps ? 1 : 0);
+      column += column_step - (wraps ? vectors : 0);
+      to += wraps ? wrapping_step : step;
     }
   }
 };
