@@ -8,8 +8,13 @@ tests=${DLOPS_BUILD_DIR:-$root/build}/tests/dlops_tests
 if (($# == 0)); then set -- memcheck racecheck; fi
 
 for tool in "$@"; do
-  # racecheck is slow, and these tests alone reach every kernel.
   chosen='[gpu]'
-  if [[ $tool == racecheck ]]; then chosen='[conformance][gpu]~[gemm],[contract][gpu],[tiles][gpu]'; fi
-  DLOPS_TEST_LIGHT=1 compute-sanitizer --tool "$tool" --error-exitcode 1 "$tests" "$chosen"
+  filter=()
+  if [[ $tool == racecheck ]]; then
+    # It is slow, and these tests alone reach every kernel. Those of the vendors are left out.
+    chosen='[conformance][gpu]~[gemm],[contract][gpu],[tiles][gpu]'
+    filter=(--kernel-name kns=dlops)
+  fi
+  DLOPS_TEST_LIGHT=1 compute-sanitizer --tool "$tool" "${filter[@]}" --error-exitcode 1 \
+    "$tests" "$chosen"
 done

@@ -49,6 +49,7 @@ add_executable(dlops_tests
   conformance/loss_test.cpp
   conformance/lstm_test.cpp
   conformance/oracle.cpp
+  conformance/own_state.cpp
   conformance/suite.cpp
   conformance/suite_test.cpp
   conformance/update_test.cpp
@@ -93,6 +94,9 @@ if(DLOPS_HAS_CUDA)
   target_sources(dlops_tests PRIVATE
     cuda/embedding_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/sharing_test.cpp
     cuda/size_test.cpp cuda/stream_test.cpp cuda/tile_test.cpp)
+  if(DLOPS_HAS_CUDNN)
+    target_sources(dlops_tests PRIVATE cuda/cudnn_test.cpp)
+  endif()
   target_link_libraries(dlops_tests PRIVATE CUDA::cudart_static)
 endif()
 

@@ -171,6 +171,11 @@ std::size_t scratch_bytes_of(const Call& call) {
   return with_room_to_align(call.type.scratch_bytes(selection.chosen(), call.op, call.stream));
 }
 
+std::size_t ask_chosen_kernel(const Call& call,
+                              const std::function<std::size_t(const AnyKernel&)>& ask) {
+  return ask(Selection(call).chosen());
+}
+
 Explanation explain_call(const Call& call) { return Selection(call).explain(); }
 
 }  // namespace core

@@ -31,6 +31,9 @@ struct Call {
 void run_call(const Call& call);
 bool supports_call(const Call& call);
 std::size_t scratch_bytes_of(const Call& call);
+/// Calls `ask` with the kernel that the call would run, during the stream's turn.
+std::size_t ask_chosen_kernel(const Call& call,
+                              const std::function<std::size_t(const AnyKernel&)>& ask);
 Explanation explain_call(const Call& call);
 
 }  // namespace dlops::core

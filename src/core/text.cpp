@@ -42,6 +42,8 @@ std::string_view to_string(DType dtype) noexcept {
 
 std::string_view to_string(Guarantee guarantee) noexcept {
   switch (guarantee) {
+    case Guarantee::approximate:
+      return "approximate";
     case Guarantee::accurate:
       return "accurate";
     case Guarantee::repeatable:

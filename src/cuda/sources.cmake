@@ -12,12 +12,14 @@ target_sources(dlops PRIVATE
   cuda/embedding/sort.cu
   cuda/loss/cross_entropy.cu
   cuda/loss/mse.cu
+  cuda/lstm/held_weights.cu
   cuda/lstm/kernels.cpp
   cuda/lstm/persistent/backward.cu
   cuda/lstm/persistent/forward.cu
   cuda/lstm/rows.cu
-  cuda/lstm/step_backward.cu
-  cuda/lstm/step_forward.cu
+  cuda/lstm/stepwise/backward.cu
+  cuda/lstm/stepwise/forward.cu
+  cuda/lstm/stepwise/product.cu
   cuda/optimizer/clip.cu
   cuda/optimizer/update.cu
   cuda/product/activation_backward.cu
@@ -47,4 +49,15 @@ if(DLOPS_HAS_CUBLAS)
   target_link_libraries(dlops PRIVATE CUDA::cublas)
 else()
   target_sources(dlops PRIVATE cuda/product/no_cublas.cpp)
+endif()
+
+if(DLOPS_HAS_CUDNN)
+  target_sources(dlops PRIVATE
+    cuda/lstm/cudnn/calls.cpp
+    cuda/lstm/cudnn/kernels.cpp
+    cuda/lstm/cudnn/passes.cpp
+    cuda/lstm/cudnn/plan.cpp)
+  target_link_libraries(dlops PRIVATE CUDNN::cudnn)
+else()
+  target_sources(dlops PRIVATE cuda/lstm/cudnn/absent.cpp)
 endif()

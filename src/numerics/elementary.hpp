@@ -43,19 +43,34 @@ DLOPS_SHARED float log(float x) {
   return x > 0.0F ? (x < infinity ? result : x) : at_most_zero;
 }
 
+/// The correctly rounded a / b, for b in [1, 2^30] and a in [2^-30, 2], or a smaller a if b is 1.
+/// A GPU's own division is these steps and a branch for the other cases, which would keep
+/// neighbouring divisions from overlapping.
+DLOPS_SHARED float moderate_quotient(float a, float b) {
+#ifdef __CUDA_ARCH__
+  float rough = 0;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(b));
+  const float reciprocal = fma(rough, fma(-b, rough, 1.0F), rough);
+  const float quotient = a * reciprocal;
+  return fma(reciprocal, fma(-b, quotient, a), quotient);
+#else
+  return a / b;
+#endif
+}
+
 DLOPS_SHARED float tanh(float x) {
   const float size = abs(x);
   const float square = size < 0x1p-20F ? 0.0F : size * size;
   const float tail = polynomial(square, -0.333331972F, 0.133292526F, -0.053567484F, 0.0201127287F,
                                 -0.00515593588F);  // size < 0.7
   const float near_zero = fma(square * tail, size, size);
-  const float far = 1.0F - (2.0F / (exp(size > 10.0F ? 20.0F : size + size) + 1.0F));
+  const float far = 1.0F - moderate_quotient(2.0F, exp(size > 10.0F ? 20.0F : size + size) + 1.0F);
   return __builtin_copysignf(size < 0.7F ? near_zero : far, x);
 }
 
 DLOPS_SHARED float sigmoid(float x) {
   const float decay = exp(-abs(x));
-  return (x < 0.0F ? decay : 1.0F) / (1.0F + decay);
+  return moderate_quotient(x < 0.0F ? decay : 1.0F, 1.0F + decay);
 }
 
 /// exp(-x²/2), with the square's rounding error carried along. 0 for |x| > 13.2.

@@ -38,6 +38,13 @@ DLOPS_SHARED Gates activated(Gates z) {
           fade(sigmoid(z.output))};
 }
 
+DLOPS_SHARED Gates gates_of(Gates from_input, Gates from_state, Gates bias) {
+  return activated({gate_argument(from_input.input, from_state.input, bias.input),
+                    gate_argument(from_input.forget, from_state.forget, bias.forget),
+                    gate_argument(from_input.candidate, from_state.candidate, bias.candidate),
+                    gate_argument(from_input.output, from_state.output, bias.output)});
+}
+
 DLOPS_SHARED float next_cell(Gates gates, float cell) {
   return fade(fma(gates.forget, cell, gates.input * gates.candidate));
 }

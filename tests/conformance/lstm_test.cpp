@@ -1,5 +1,6 @@
 #include "support/lstm.hpp"
 #include "conformance/check.hpp"
+#include "conformance/own_state.hpp"
 
 namespace dlops::test {
 namespace {
@@ -101,6 +102,7 @@ std::vector<LstmShape> edge_shapes() {
                              {2, 2, 3, 520},
                              {60, 3, 4, 12, 2},
                              {90, 50, 2, 3},
+                             {2, 260, 2, 3, 1, 2, true},
                              {1, 2, 3, 150, 1, 70, true},
                              {6, 12, 8, 200, 1, 130},
                              {12, 24, 8, 96, 1, 0, true}};
@@ -132,11 +134,13 @@ Cases cases_of(AnyOp (*build)(Builder&, const LstmShape&, Fixed)) {
 }
 
 DEVICE_TEST_CASE("LstmForward kernels keep their guarantees", "[conformance][lstm]") {
-  check_conformance<LstmForward>(stream, cases_of(forward));
+  const OwnStateAdapters<LstmForward> adapters;
+  check_conformance<LstmForward>(stream, cases_of(forward), adapters.kernels());
 }
 
 DEVICE_TEST_CASE("LstmBackward kernels keep their guarantees", "[conformance][lstm]") {
-  check_conformance<LstmBackward>(stream, cases_of(backward));
+  const OwnStateAdapters<LstmBackward> adapters;
+  check_conformance<LstmBackward>(stream, cases_of(backward), adapters.kernels());
 }
 
 }  // namespace

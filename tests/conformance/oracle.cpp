@@ -9,7 +9,9 @@ namespace {
 constexpr std::int64_t contract_cost_limit = 1'000'000'000;
 
 /// The error bounds are of first order, and for one order of evaluation among many.
-constexpr double slack = 4;
+constexpr double accurate_slack = 4;
+/// This still tells fp32 products from those in TF32.
+constexpr double approximate_slack = 256;
 
 reference::Values near(const Array& safe, double error) {
   reference::Values values(safe.size());
@@ -31,7 +33,7 @@ Oracle::Oracle(const Case& problem) : problem_(problem) {
     run_any(host.stream(), op, {.policy = Policy::Safe});
   }
   safe_ = host.collect();
-  if (!problem.huge) check_accuracy(safe_, "the contract's ");
+  if (!problem.huge) check_accuracy(safe_, "the contract's ", accurate_slack);
 }
 
 void Oracle::judge(const Results& results, Guarantee guarantee) const {
@@ -39,10 +41,11 @@ void Oracle::judge(const Results& results, Guarantee guarantee) const {
   const std::string differs = difference(results, safe_);
   if (differs.empty()) return;
   if (guarantee == Guarantee::portable) throw Mismatch("not Safe's bits: " + differs);
-  check_accuracy(results, "");
+  check_accuracy(results, "",
+                 guarantee == Guarantee::approximate ? approximate_slack : accurate_slack);
 }
 
-void Oracle::check_accuracy(const Results& results, const std::string& whose) const {
+void Oracle::check_accuracy(const Results& results, const std::string& whose, double slack) const {
   if (problem_.numbers == Numbers::extreme) return;
   for (std::size_t i = 0; i < results.size(); ++i) {
     const std::string miss = reference::inaccuracy(

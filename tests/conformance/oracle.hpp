@@ -17,7 +17,7 @@ class Oracle {
   void judge(const Results& results, Guarantee guarantee) const;
 
  private:
-  void check_accuracy(const Results& results, const std::string& whose) const;
+  void check_accuracy(const Results& results, const std::string& whose, double slack) const;
 
   const Case& problem_;
   Results safe_;

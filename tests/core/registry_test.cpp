@@ -55,7 +55,8 @@ DEVICE_TEST_CASE("An added kernel comes first until it is removed", "[core]") {
 }
 
 DEVICE_TEST_CASE("Safe takes only portable kernels, even by name", "[core]") {
-  for (const Guarantee guarantee : {Guarantee::accurate, Guarantee::repeatable}) {
+  for (const Guarantee guarantee :
+       {Guarantee::approximate, Guarantee::accurate, Guarantee::repeatable}) {
     const Probe probe{stream};
     const auto added = scoped_kernel(marking_kernel("loose", stream, guarantee, 7));
     const RunOptions forced{.policy = Policy::Safe, .kernel = "loose"};

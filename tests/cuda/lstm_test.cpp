@@ -1,4 +1,4 @@
-// The persistent LSTM kernel, at sizes that only a GPU's own limits make interesting.
+// The LSTM kernels, at sizes that only a GPU's own limits make interesting.
 
 #include "support/lstm.hpp"
 
@@ -63,6 +63,8 @@ TEST_CASE("LSTM kernels agree however their blocks share out the work", "[lstm][
   if (!light_pass()) {
     shapes.insert(shapes.end(), {{5, 37, 2, 1024, 1, 0, true},
                                  {3, 5, 2, 1025},
+                                 {2, 19, 2, 1100, 1, 70, true},
+                                 {2, 2, 2, 4200, 1, 8},
                                  {9, 45, 2, 650, 2},
                                  {4, 300, 2, 257},
                                  {400, 1, 2, 512}});

@@ -20,6 +20,9 @@ concept Operation = std::convertible_to<decltype(Op::name), std::string_view>;
 
 /// What a kernel promises. Each level includes those above it.
 enum class Guarantee : std::uint8_t {
+  /// Right, with no data race, but tanh and the like may be off by about 1e-5. The built-in ones
+  /// end their lists, so they run only when asked for by name.
+  approximate,
   accurate,    ///< Right at the dtype's precision, with no data race.
   repeatable,  ///< The same call on the same device gives the same bits.
   portable,    ///< The bits of docs/numerics.md, on any device, batch, layout or thread count.
@@ -43,6 +46,8 @@ struct Kernel {
   std::function<void(const Op&, const Stream&, std::span<std::byte> scratch)> launch{};
   /// Optional: how the kernel would go about the problem, for `explain` and the log.
   std::function<std::string(const Op&, const Stream&)> describe{};
+  /// Optional: the bytes that it needs for an `LstmSaved` in a format of its own.
+  std::function<std::size_t(const Op&, const Stream&)> saved_bytes{};
 };
 
 struct KernelInfo {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "dlops/core/run.hpp"
 #include "dlops/core/scalar.hpp"
 #include "dlops/core/view.hpp"
 #include "dlops/ops/random.hpp"
@@ -77,8 +78,14 @@ struct DLOPS_API LstmForward {
   Counter first_step{};
 };
 
-/// The elements that `op.saved->memory` needs. Only `x`'s shape, `weights` and the two flags count.
+/// The elements that `op.saved->memory` needs at least, and that serve every Safe kernel. Only
+/// `x`'s shape, `weights` and the two flags count.
 DLOPS_API std::int64_t saved_size(const LstmForward& op);
+
+/// The same for the kernel that `run` would choose if there were room: a Fast one may need more,
+/// and is passed over without it. `op` must be valid, but for `saved`.
+DLOPS_API std::int64_t saved_size(const Stream& stream, const LstmForward& op,
+                                  const RunOptions& options = {});
 
 /// The gradients of LstmForward. Each is optional.
 struct DLOPS_API LstmBackward {

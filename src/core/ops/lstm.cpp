@@ -177,4 +177,18 @@ std::int64_t v1::saved_size(const LstmForward& op) {
   return core::checked_sizes(op, checker).saved_size();
 }
 
+std::int64_t v1::saved_size(const Stream& stream, const LstmForward& op,
+                            const RunOptions& options) {
+  LstmForward unsaved = op;
+  unsaved.saved = nullptr;
+  const std::size_t bytes =
+      core::ask_chosen_kernel({core::interface_of<LstmForward>(), &unsaved, stream, options},
+                              [&](const core::AnyKernel& kernel) {
+                                const auto& saved_bytes = kernel.as<LstmForward>().saved_bytes;
+                                return saved_bytes ? saved_bytes(unsaved, stream) : 0;
+                              });
+  return std::max(saved_size(op),
+                  numerics::ceil_div(static_cast<std::int64_t>(bytes), sizeof(float)));
+}
+
 }  // namespace dlops

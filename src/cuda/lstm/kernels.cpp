@@ -9,12 +9,12 @@ namespace dlops::cuda {
 namespace {
 
 std::string_view persistent_refusal(const core::LstmSizes& sizes, const Stream& stream) {
-  using namespace persistent;
+  using namespace lstm::persistent;
   const Gpu& gpu = stream_of(stream.state()).gpu;
   if (sizes.projects) return "it takes no projection";
   if (bands_of(sizes.hidden) > most_bands) return "it takes at most 1,024 hidden units";
   if (!gpu.launches_at_once) return "this GPU has no cooperative launch";
-  if (std::max(ForwardShare(sizes.hidden).members, BackwardShare(sizes.hidden).members) >
+  if (std::max(forward_cut(sizes.hidden).blocks(), backward_cut(sizes.hidden).blocks()) >
       gpu.multiprocessors) {
     return "the recurrent weights do not fit in this GPU's registers";
   }
@@ -29,9 +29,12 @@ void list_lstm_kernels(core::KernelList& kernels) {
         multiply_planned, activation_backward, drop, check_lengths, move_rows, forward, backward};
   };
   core::list_lstm_kernels(kernels, "cuda.persistent", DeviceKind::cuda,
-                          routines(persistent::forward, persistent::backward), persistent_refusal);
+                          routines(lstm::persistent::forward, lstm::persistent::backward),
+                          persistent_refusal);
   core::list_lstm_kernels(kernels, "cuda.stepwise", DeviceKind::cuda,
-                          routines(step_forward, step_backward));
+                          routines(lstm::stepwise::forward, lstm::stepwise::backward));
+  // Last, since each is slower than the above.
+  list_cudnn_kernels(kernels);
 }
 
 }  // namespace dlops::cuda

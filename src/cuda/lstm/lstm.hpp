@@ -8,14 +8,19 @@ namespace dlops::cuda {
 void check_lengths(const numerics::LengthCheck& check, detail::StreamState& state);
 void move_rows(const numerics::RowMove& move, detail::StreamState& state);
 
+/// None in a build without cuDNN.
+void list_cudnn_kernels(core::KernelList& kernels);
+
 /// One launch for all steps, with the recurrent weights in registers. These take no projection.
-namespace persistent {
+namespace lstm::persistent {
 void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);
 void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
-}  // namespace persistent
+}  // namespace lstm::persistent
 
-/// A launch for each product of each step. These take any size, on any GPU.
-void step_forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);
-void step_backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
+/// Two launches for each product of each step. These take any size, on any GPU.
+namespace lstm::stepwise {
+void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);
+void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
+}  // namespace lstm::stepwise
 
 }  // namespace dlops::cuda

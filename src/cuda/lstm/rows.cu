@@ -26,15 +26,29 @@ __global__ void __launch_bounds__(check_threads)
     raise(error, {.bad_index = check.finding(first_bad)});
 }
 
-struct MoveElement {
-  numerics::RowMove move;
+constexpr int thread_elements = 4;
 
-  __device__ void operator()(std::int64_t row, std::int64_t column) const {
+/// A thread's elements lie `spread` apart.
+struct MoveElements {
+  numerics::RowMove move;
+  std::int64_t spread;
+
+  __device__ void operator()(std::int64_t row, std::int64_t first) const {
     const std::int64_t step = row / move.batch.samples;
     const std::int64_t sample = row % move.batch.samples;
     const auto [from, stride] = move.source(step, sample);
-    numerics::GradientSink{move.to.row(step, sample), move.accumulate}.put(
-        column * move.to.column_stride, element_or_zero(from, column * stride));
+    const numerics::GradientSink to{move.to.row(step, sample), move.accumulate};
+    float values[thread_elements] = {};
+#pragma unroll
+    for (int i = 0; i < thread_elements; ++i) {
+      const std::int64_t column = first + (i * spread);
+      if (from != nullptr && column < move.columns) values[i] = from[column * stride];
+    }
+#pragma unroll
+    for (int i = 0; i < thread_elements; ++i) {
+      const std::int64_t column = first + (i * spread);
+      if (column < move.columns) to.put(column * move.to.column_stride, values[i]);
+    }
   }
 };
 
@@ -46,7 +60,8 @@ void check_lengths(const numerics::LengthCheck& check, detail::StreamState& stat
 }
 
 void move_rows(const numerics::RowMove& move, detail::StreamState& state) {
-  for_each_element(stream_of(state), move.batch.rows(), move.columns, MoveElement{move});
+  const std::int64_t spread = numerics::ceil_div(move.columns, thread_elements);
+  for_each_element(stream_of(state), move.batch.rows(), spread, MoveElements{move, spread});
 }
 
 }  // namespace dlops::cuda

@@ -1,10 +1,10 @@
 #include <cublas_v2.h>
 #include <fmt/core.h>
 #include <limits>
-#include <map>
 
 #include "core/lowering/product.hpp"
 #include "cuda/product/gemm.hpp"
+#include "cuda/runtime/vendor_handle.hpp"
 #include "dlops/core/error.hpp"
 
 namespace dlops::cuda {
@@ -68,25 +68,10 @@ std::string_view refusal(const Product& given, const Stream& /*stream*/) {
   return {};
 }
 
-/// A stream borrows its handle for life. None is ever destroyed, as that synchronizes the device.
 cublasHandle_t handle_of(CudaStream& stream) {
-  if (stream.blas) return static_cast<cublasHandle_t>(stream.blas.get());
-  struct Spares {
-    std::mutex mutex;
-    std::multimap<int, cublasHandle_t> by_gpu;
-  };
-  static auto* const spares = new Spares;
-  cublasHandle_t handle = nullptr;
-  {
-    const std::scoped_lock lock(spares->mutex);
-    if (const auto spare = spares->by_gpu.extract(stream.gpu.index)) handle = spare.mapped();
-  }
-  if (handle == nullptr) check_blas(cublasCreate(&handle), "start");
-  stream.blas.reset(handle, [gpu = stream.gpu.index](cublasHandle_t done) {
-    const std::scoped_lock lock(spares->mutex);
-    spares->by_gpu.emplace(gpu, done);
+  return borrow_handle<cublasContext>(stream.blas, stream.gpu, [](cublasHandle_t* handle) {
+    check_blas(cublasCreate(handle), "start");
   });
-  return handle;
 }
 
 void multiply_with_cublas(const Product& given, core::Workspace workspace) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cuda/product/async_copy.cuh"
+#include "cuda/async_copy.cuh"
 #include "cuda/product/tile_launch.hpp"
 
 namespace dlops::cuda {

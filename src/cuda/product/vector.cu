@@ -1,6 +1,6 @@
 #include <bit>
 
-#include "cuda/product/async_copy.cuh"
+#include "cuda/async_copy.cuh"
 #include "cuda/product/gemm.hpp"
 
 namespace dlops::cuda {

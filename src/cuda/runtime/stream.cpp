@@ -64,6 +64,7 @@ CudaStream::~CudaStream() {
     unreleased_.push_back(direct_.counters);
     release_unreleased();
     blas.reset();
+    dnn.reset();
     if (error_ && capturing()) {
       error_record();  // the graph keeps it, as earlier kernels may still write to it
     } else if (error_) {
@@ -273,14 +274,14 @@ void CudaStream::launch(const void* kernel, dim3 grid, int block_threads, int sh
         "launch a kernel");
 }
 
-bool CudaStream::launch_at_once(const void* kernel, dim3 grid, int block_threads,
+bool CudaStream::launch_at_once(const void* kernel, dim3 grid, int block_threads, int shared_bytes,
                                 void** arguments) const {
   CUlaunchAttribute cooperative{};
   cooperative.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
   cooperative.value.cooperative = 1;
-  const CUlaunchConfig config = config_of(grid, block_threads, 0, {&cooperative, 1});
+  const CUlaunchConfig config = config_of(grid, block_threads, shared_bytes, {&cooperative, 1});
   const CUresult status =
-      driver().launch_kernel(&config, function_of(kernel, false), arguments, nullptr);
+      driver().launch_kernel(&config, function_of(kernel, shared_bytes > 0), arguments, nullptr);
   if (status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE) return false;
   check(status, "launch a kernel");
   return true;

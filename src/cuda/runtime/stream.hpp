@@ -61,7 +61,7 @@ class CudaStream final : public detail::StreamState {
   /// Enqueues a kernel whose blocks wait for each other. It starts when its predecessor has ended
   /// and the GPU has room for all of them. False if this stream can never have that room.
   [[nodiscard]] bool launch_at_once(const void* kernel, dim3 grid, int block_threads,
-                                    void** arguments) const;
+                                    int shared_bytes, void** arguments) const;
 
   static dim3 grid_of(std::int64_t blocks);
 
@@ -72,8 +72,8 @@ class CudaStream final : public detail::StreamState {
   }
 
   Gpu& gpu;
-  /// cuBLAS's handle, once it has been needed.
-  std::shared_ptr<void> blas;
+  /// cuBLAS's and cuDNN's handles, once they have been needed.
+  std::shared_ptr<void> blas, dnn;
 
  private:
   struct GraphMemory;

@@ -1,140 +1,234 @@
-// A band's gates are four neighbouring chains, and so a subtree of each column's sum. A block posts
-// that subtree for its columns. A thread folds every band's subtree for one unit, and computes that
-// unit's gradients, which are its block's next terms. All blocks of a band do so alike, which
-// spares them a second exchange; the first of them stores the results.
+// A band's gates are four neighbouring chains, and so a subtree of each column's sum. A steward
+// posts that subtree for its block's columns. A lane folds every band's subtree for two units, and
+// computes their gradients, which are its block's next terms. All blocks of a band do so alike,
+// which spares them a second exchange; they share the storing.
 
 #include "cuda/lstm/lstm.hpp"
 #include "cuda/lstm/persistent/walk.cuh"
 
-namespace dlops::cuda::persistent {
+namespace dlops::cuda::lstm::persistent {
 
 namespace {
 
-using numerics::gate_count;
-using numerics::Gates;
+constexpr int lane_units = band_units / steward_lanes;
 
-/// Each beat computes a step, but the last, which reaches the initial state.
 class Backward {
  public:
   using Problem = numerics::BackwardRecurrence;
-  using Share = BackwardShare;
-  struct Inputs {
-    Gates gates;
-    float cell, earlier_cell, grad_y;
-    bool is_real, later_is_real;
+  /// Of a sample, by the band's unit.
+  struct Notes {
+    float gates[gate_count][band_units];
+    float cell[band_units], earlier_cell[band_units], grad_y[band_units];
+    float grad_output[band_units], grad_cell[band_units];  ///< from the later steps
   };
 
-  static __device__ WeightPlace weight_at(const Share& share, int member, int column, int term) {
-    return {term % gate_count, (member % share.bands * lanes) + (term / gate_count),
-            (member / share.bands * Share::columns()) + column};
-  }
-
-  __device__ Backward(const Problem& problem, int direction, int member)
-      : share(problem.hidden),
-        problem_(problem),
+  __device__ Backward(const Problem& problem, int direction, const WeightCut& cut,
+                      const Desk<Notes>& desk, const Mailbox& mailbox)
+      : problem_(problem),
         own_(problem.directions[direction]),
+        desk_(desk),
+        mailbox_(mailbox),
         direction_(direction),
-        band_(member % share.bands),
-        first_column_band_(member / share.bands * thread_columns),
-        unit_((band_ * lanes) + own_lane()) {}
+        bands_(cut.groups),
+        band_(static_cast<int>(blockIdx.x) % bands_),
+        tiles_(cut.tiles),
+        tile_(static_cast<int>(blockIdx.x) / bands_),
+        hidden_(static_cast<int>(problem.hidden)),
+        units_(hidden_ - (band_ * band_units)) {}
 
-  [[nodiscard]] __device__ int first_letter() const { return place_of(band_, 0); }
-  [[nodiscard]] __device__ int letters() const { return unit_ < problem_.hidden ? share.bands : 0; }
-  [[nodiscard]] __device__ bool multiplies(const Visit& visit) const {
-    return visit.beat < problem_.batch.steps;
-  }
-
-  [[nodiscard]] __device__ __forceinline__ Inputs fetch(const Visit& visit) const {
-    if (!has_unit(visit)) return {};
-    const numerics::Batch& batch = problem_.batch;
-    const std::int64_t step = step_of(visit);
-    const std::int64_t sample = visit.sample();
+  __device__ __forceinline__ void walk(const Party& party) {
+    for_each_unit(party, [&](int row, int place, int unit) {
+      Notes& notes = desk_.notes[row];
+      notes.grad_output[place] = element_or_zero(own_.grad_hn.row(0, party.first + row), unit);
+      notes.grad_cell[place] = element_or_zero(own_.grad_cn.row(0, party.first + row), unit);
+    });
+    const std::int64_t steps = problem_.batch.steps;
     const int back = Problem::earlier(direction_);
-    const bool later_is_real = batch.has(step - back, sample);
-    if (!batch.has(step, sample)) return {.later_is_real = later_is_real};
-    return {Gates::load(own_.gates.row(step, sample) + unit_, problem_.hidden),
-            own_.cells.row(step, sample)[unit_],
-            element_or_zero(batch.row_or(own_.cells, own_.c0, step + back, sample), unit_),
-            element_or_zero(own_.grad_y.row(step, sample), unit_),
-            true,
-            later_is_real};
-  }
+    std::int64_t step = problem_.step_at(steps - 1, direction_);
+    const int unit = (band_ * band_units) + own_lane();
+    const auto start_of = [&](const numerics::Sequence<const float>& rows) {
+      return Cursor(rows, step, party.first, unit, back, 1);
+    };
+    Sources coming{start_of(own_.gates), start_of(own_.cells), start_of(own_.grad_y),
+                   Cursor(own_.c0, 0, party.first, unit, 0, 1)};
+    Cursor grad_gates(own_.grad_gates, step, party.first + tile_, unit, back, tiles_);
+    if (steps > 0) fetch(party, coming, step + back);
 
-  __device__ __forceinline__ void make_terms(const Visit& visit, const Inbox& inbox,
-                                             const Inputs& inputs, Carried& gradient,
-                                             Terms& terms) const {
-    if (visit.beat == 0 && has_unit(visit)) {
-      gradient = {element_or_zero(own_.grad_hn.row(0, visit.sample()), unit_),
-                  element_or_zero(own_.grad_cn.row(0, visit.sample()), unit_)};
+    unsigned later_real = 0;
+    // The last turn only receives.
+    for (std::int64_t left = steps;; --left, step += back) {
+      const unsigned real = party.having(step);
+      await_own_copy_groups<0>();
+      __syncwarp();
+#pragma unroll 1
+      for (int row = 0; row < party.size; ++row)
+        retreat(row, left < steps, has_bit(later_real, row), has_bit(real, row));
+      if (left == 0) break;
+      desk_.terms_ready.signal();
+      for (Cursor<const float>* each : {&coming.gates, &coming.cells, &coming.grad_y})
+        each->next_turn();
+      if (left > 1) fetch(party, coming, step + back + back);
+      keep_terms(party, grad_gates);
+      grad_gates.next_turn();
+      mailbox_.start_round();
+      desk_.await_sums();
+      post(party);
+      later_real = real;
     }
-    if (inputs.later_is_real)
-      gradient.output = tree_of(share.bands, [&](int band) { return inbox.value(band); }) + 0.0F;
-    Gates grad_gates{};
-    if (inputs.is_real) {
-      const numerics::CellGradient found = numerics::cell_gradient(
-          inputs.gates, inputs.earlier_cell, numerics::tanh(inputs.cell),
-          numerics::output_gradient(inputs.grad_y, gradient.output), gradient.cell);
-      grad_gates = found.arguments;
-      gradient.cell = found.earlier_cell;
-    }
-    const int term = gate_count * own_lane();
-    store<gate_count>(
-        &terms[term / chain_terms][term % chain_terms],
-        {grad_gates.input, grad_gates.forget, grad_gates.candidate, grad_gates.output});
-    if (first_column_band_ == 0 && has_unit(visit)) keep(visit, grad_gates, gradient);
+    __syncwarp();
+    if (tile_ == 0) keep_state(party);
   }
-
-  __device__ __forceinline__ void use_sums(const Visit& /*visit*/, const Sums& sums,
-                                           const Inputs& /*inputs*/, Carried& /*gradient*/,
-                                           const Mailbox& mailbox) const {
-#pragma unroll
-    for (int i = 0; i < thread_columns; ++i) {
-      const float subtree = tree_of<gate_count>(gate_count, [&](int chain) {
-        return sums[(chain * Share::columns()) + (i * lanes) + own_lane()];
-      });
-      if (first_column_band_ + i < share.bands)
-        mailbox.post(place_of(first_column_band_ + i, band_), subtree);
-    }
-  }
-
-  const Share share;
 
  private:
-  [[nodiscard]] __device__ int place_of(int to_band, int from_band) const {
-    return (((to_band * share.bands) + from_band) * lanes) + own_lane();
-  }
-  [[nodiscard]] __device__ bool has_unit(const Visit& visit) const {
-    return unit_ < problem_.hidden && visit.has_sample();
-  }
-  [[nodiscard]] __device__ std::int64_t step_of(const Visit& visit) const {
-    return problem_.step_at(problem_.batch.steps - 1 - visit.beat, direction_);
+  struct Sources {
+    Cursor<const float> gates, cells, grad_y, c0;
+  };
+
+  /// Neighbouring lanes get neighbouring units, as suits global memory.
+  template <class Body>
+  __device__ __forceinline__ void for_each_unit(const Party& party, const Body& body) const {
+#pragma unroll 1
+    for (int row = 0; row < party.size; ++row) {
+#pragma unroll
+      for (int i = 0; i < lane_units; ++i) {
+        const int place = own_lane() + (i * steward_lanes);
+        if (place < units_) body(row, place, (band_ * band_units) + place);
+      }
+    }
   }
 
-  __device__ __forceinline__ void keep(const Visit& visit, const Gates& grad_gates,
-                                       Carried gradient) const {
-    const std::int64_t sample = visit.sample();
-    if (multiplies(visit)) {
-      grad_gates.store(own_.grad_gates.row(step_of(visit), sample) + unit_, problem_.hidden);
-      return;
+  [[nodiscard]] __device__ int line_of(int row, int to_band, int from_band) const {
+    return (((row * bands_) + to_band) * bands_) + from_band;
+  }
+  [[nodiscard]] __device__ float* terms_of(int row, int place) const {
+    const int term = gate_count * place;
+    return desk_.terms + (((row * gate_count) + (term / chain_terms)) * chain_pitch) +
+           (term % chain_terms);
+  }
+
+  __device__ __forceinline__ void fetch(const Party& party, Sources from,
+                                        std::int64_t earlier_step) const {
+    const unsigned has_earlier = party.having(earlier_step);
+    const auto copy = [&](float* to, const float* source, bool exists) {
+#pragma unroll
+      for (int i = 0; i < band_units; i += steward_lanes)
+        start_copy<1>(address_of(to + own_lane() + i), source + i,
+                      exists && own_lane() + i < units_);
+    };
+#pragma unroll 1
+    for (int row = 0; row < party.size; ++row) {
+      Notes& notes = desk_.notes[row];
+#pragma unroll
+      for (int gate = 0; gate < gate_count; ++gate)
+        copy(notes.gates[gate], from.gates.at + (gate * hidden_), true);
+      copy(notes.cell, from.cells.at, true);
+      copy(notes.earlier_cell,
+           has_bit(has_earlier, row) ? from.cells.at + from.cells.turn_stride : from.c0.at,
+           has_bit(has_earlier, row) || own_.c0.data != nullptr);
+      copy(notes.grad_y, from.grad_y.at, own_.grad_y.data != nullptr);
+      for (Cursor<const float>* each : {&from.gates, &from.cells, &from.grad_y, &from.c0})
+        each->next_row();
     }
-    const numerics::GradientSink h0{own_.grad_h0.row(0, sample), problem_.accumulates_h0};
-    const numerics::GradientSink c0{own_.grad_c0.row(0, sample), problem_.accumulates_c0};
-    if (h0.data != nullptr) h0.put(unit_, gradient.output);
-    if (c0.data != nullptr) c0.put(unit_, gradient.cell);
+    close_copy_group();
+  }
+
+  __device__ __forceinline__ void retreat(int row, bool has_letters, bool later_is_real,
+                                          bool is_real) const {
+    Notes& notes = desk_.notes[row];
+    const int place = lane_units * own_lane();
+    const auto noted = [&](const float* array) { return load<lane_units>(array + place); };
+    const Floats<lane_units> gates[] = {noted(notes.gates[0]), noted(notes.gates[1]),
+                                        noted(notes.gates[2]), noted(notes.gates[3])};
+    const Floats<lane_units> earlier_cell = noted(notes.earlier_cell);
+    const Floats<lane_units> grad_y = noted(notes.grad_y);
+    Floats<lane_units> grad_output = noted(notes.grad_output);
+    Floats<lane_units> grad_cell = noted(notes.grad_cell);
+    Floats<lane_units> squashed = noted(notes.cell);
+#pragma unroll
+    for (float& value : squashed.at) value = numerics::tanh(value);
+
+    if (has_letters) {
+      const Floats<lane_units> sums = with_leaves_for(bands_, [&](auto leaves) {
+        Floats<lane_units> subtrees[leaves];
+        mailbox_.receive(line_of(row, band_, 0), bands_, subtrees);
+        return tree_of<leaves>([&](int band) { return subtrees[band]; });
+      });
+      if (later_is_real) grad_output = sums + Floats<lane_units>{};
+    }
+#pragma unroll
+    for (int i = 0; i < lane_units; ++i) {
+      const auto [arguments, earlier] = numerics::cell_gradient(
+          {gates[0].at[i], gates[1].at[i], gates[2].at[i], gates[3].at[i]}, earlier_cell.at[i],
+          squashed.at[i], numerics::output_gradient(grad_y.at[i], grad_output.at[i]),
+          grad_cell.at[i]);
+      store(terms_of(row, place + i),
+            is_real && place + i < units_ ? quad_of(arguments) : Floats<gate_count>{});
+      grad_cell.at[i] = earlier;
+    }
+    store(notes.grad_output + place, grad_output);
+    if (is_real) store(notes.grad_cell + place, grad_cell);
+  }
+
+  __device__ __forceinline__ void post(const Party& party) const {
+#pragma unroll 1
+    for (int row = 0; row < party.size; ++row) {
+      const float* const sums = desk_.sums + (row * Weights::sample_sums) + (2 * own_lane());
+      Floats<2> subtrees[thread_columns];
+#pragma unroll
+      for (int i = 0; i < thread_columns; ++i) {
+        subtrees[i] = tree_of<gate_count>([&](int chain) {
+          return load<2>(sums + (((chain * thread_columns) + i) * band_units));
+        });
+      }
+#pragma unroll
+      for (int i = 0; i < thread_columns; ++i) {
+        const int to_band = (tile_ * thread_columns) + i;
+        if (to_band < bands_)
+          mailbox_.post((line_of(row, to_band, band_) * line_letters) + (2 * own_lane()),
+                        subtrees[i]);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void keep_terms(const Party& party, Cursor<float> to) const {
+#pragma unroll 1
+    for (int row = tile_; row < party.size; row += tiles_, to.next_row()) {
+#pragma unroll
+      for (int i = 0; i < band_units; i += steward_lanes) {
+        const Floats<gate_count> terms = load<gate_count>(terms_of(row, own_lane() + i));
+        if (own_lane() + i < units_) gates_in(terms).store(to.at + i, hidden_);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void keep_state(const Party& party) const {
+    for_each_unit(party, [&](int row, int place, int unit) {
+      const int sample = party.first + row;
+      const numerics::GradientSink h0{own_.grad_h0.row(0, sample), problem_.accumulates_h0};
+      const numerics::GradientSink c0{own_.grad_c0.row(0, sample), problem_.accumulates_c0};
+      if (h0.data != nullptr) h0.put(unit, desk_.notes[row].grad_output[place]);
+      if (c0.data != nullptr) c0.put(unit, desk_.notes[row].grad_cell[place]);
+    });
   }
 
   const Problem& problem_;
   const numerics::BackwardDirection& own_;
+  Desk<Notes> desk_;
+  Mailbox mailbox_;
   int direction_;
-  int band_;
-  int first_column_band_;
-  int unit_;
+  int bands_, band_;
+  int tiles_, tile_;
+  int hidden_;
+  int units_;  ///< from the band's first on
 };
 
 }  // namespace
 
 void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace) {
-  if (!try_walk<Backward>(problem, workspace)) step_backward(problem, workspace);
+  const int bands = bands_of(problem.hidden);
+  if (!try_walk<Backward>(problem, backward_cut(problem.hidden), bands * bands * line_letters,
+                          workspace))
+    stepwise::backward(problem, workspace);
 }
 
-}  // namespace dlops::cuda::persistent
+}  // namespace dlops::cuda::lstm::persistent

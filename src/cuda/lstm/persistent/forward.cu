@@ -1,130 +1,171 @@
-// A block receives a sample's whole output, which is the terms of its product. A thread then folds
-// the chains of one unit's gates, computes that unit, and posts its output to all.
+// A steward receives its samples' whole outputs, which are the terms of the product. A lane then
+// folds the chains of one unit's gates, computes that unit, and posts its output to all. Where a
+// block has few units, a warp takes a stack of several samples at once.
 
 #include "cuda/lstm/lstm.hpp"
 #include "cuda/lstm/persistent/walk.cuh"
 
-namespace dlops::cuda::persistent {
+namespace dlops::cuda::lstm::persistent {
 
 namespace {
 
-using numerics::gate_count;
 using numerics::Gates;
 
-struct GateSums : Floats<gate_count> {
-  __device__ GateSums operator+(const GateSums& other) const {
-    return {{at[0] + other.at[0], at[1] + other.at[1], at[2] + other.at[2], at[3] + other.at[3]}};
-  }
-};
-
-/// Beat 0 posts the initial state, and each later one computes a step.
 class Forward {
  public:
   using Problem = numerics::ForwardRecurrence;
-  using Share = ForwardShare;
-  struct Inputs {
-    Gates from_input;
-    bool is_real;
+  /// Of a stack, by lane.
+  struct Notes {
+    float from_input[2][gate_count][steward_lanes];  ///< for even and odd turns
+    float output[steward_lanes], cell[steward_lanes];
   };
 
-  static __device__ WeightPlace weight_at(const Share& share, int member, int column, int term) {
-    return {column % gate_count, (member * share.units) + (column / gate_count), term};
-  }
-
-  __device__ Forward(const Problem& problem, int direction, int member)
-      : share(problem.hidden),
-        problem_(problem),
+  __device__ Forward(const Problem& problem, int direction, const WeightCut& cut,
+                     const Desk<Notes>& desk, const Mailbox& mailbox)
+      : problem_(problem),
         own_(problem.directions[direction]),
+        cut_(cut),
+        desk_(desk),
+        mailbox_(mailbox),
         direction_(direction),
-        unit_((member * share.units) + own_lane()),
-        has_unit_(own_lane() < share.units && unit_ < problem.hidden) {
-    if (has_unit_ && own_.bias_hh.data != nullptr)
+        hidden_(static_cast<int>(problem.hidden)) {
+    const int units = cut.columns / gate_count;
+    stack_ = steward_lanes / units;
+    column_ = gate_count * (own_lane() % units);
+    unit_ = (static_cast<int>(blockIdx.x) * units) + (own_lane() % units);
+    if (own_lane() / units >= stack_ || unit_ >= problem.hidden) return;
+    first_row_ = own_lane() / units;
+    if (own_.bias_hh.data != nullptr)
       bias_ = Gates::load(&own_.bias_hh(0, unit_), problem.hidden * own_.bias_hh.column_stride);
   }
 
-  static __device__ int first_letter() { return own_lane(); }
-  [[nodiscard]] __device__ int letters() const {
-    return (static_cast<int>(problem_.hidden) - own_lane() + lanes - 1) / lanes;
-  }
-  static __device__ bool multiplies(const Visit& visit) { return visit.beat > 0; }
+  __device__ __forceinline__ void walk(const Party& party) {
+    const std::int64_t steps = problem_.batch.steps;
+    if (steps > 0) mailbox_.start_round();
+    for_each_row(party, [&](int row, Notes& notes) {
+      notes.cell[own_lane()] = element_or_zero(own_.c0.row(0, party.first + row), unit_);
+      notes.output[own_lane()] = element_or_zero(own_.h0.row(0, party.first + row), unit_);
+      if (steps > 0) post(row, notes.output[own_lane()]);
+    });
+    const int onward = -Problem::earlier(direction_);
+    std::int64_t step = problem_.step_at(0, direction_);
+    const auto start_of = [&](const numerics::Sequence<float>& rows) {
+      return Cursor(rows, step, party.first + first_row_, unit_, onward, stack_);
+    };
+    Places places{start_of(own_.gates), start_of(own_.cells), start_of(own_.y)};
+    Cursor coming = places.gates;
+    if (steps > 0) fetch(party, coming, 0);
+    close_copy_group();
 
-  [[nodiscard]] __device__ __forceinline__ Inputs fetch(const Visit& visit) const {
-    const std::int64_t step = step_of(visit);
-    if (!has_unit_ || !visit.has_sample() || !problem_.batch.has(step, visit.sample())) return {};
-    return {Gates::load(own_.gates.row(step, visit.sample()) + unit_, problem_.hidden), true};
-  }
-
-  static __device__ __forceinline__ void make_terms(const Visit& /*visit*/, const Inbox& inbox,
-                                                    const Inputs& /*inputs*/, Carried& /*state*/,
-                                                    Terms& terms) {
-#pragma unroll
-    for (int band = 0; band < most_bands; ++band) terms[band][own_lane()] = inbox.value(band);
-  }
-
-  __device__ __forceinline__ void use_sums(const Visit& visit, const Sums& sums,
-                                           const Inputs& inputs, Carried& state,
-                                           const Mailbox& mailbox) const {
-    if (!has_unit_) return;
-    const std::int64_t sample = visit.sample();
-    Gates gates{};
-    if (inputs.is_real) {
-      gates = gates_from(sums, inputs.from_input);
-      state.cell = numerics::next_cell(gates, state.cell);
-      state.output = numerics::cell_output(gates.output, numerics::tanh(state.cell));
-    } else if (visit.beat == 0) {
-      state = {element_or_zero(own_.h0.row(0, sample), unit_),
-               element_or_zero(own_.c0.row(0, sample), unit_)};
+    int parity = 0;
+    for (std::int64_t left = steps; left > 0; --left, step += onward, parity ^= 1) {
+      const bool goes_on = left > 1;
+      receive_terms(party.size * cut_.chains);
+      desk_.terms_ready.signal();
+      coming.next_turn();
+      if (goes_on) fetch(party, coming, parity ^ 1);
+      close_copy_group();
+      await_own_copy_groups<1>();
+      const unsigned real = party.having(step);
+      if (goes_on) mailbox_.start_round();
+      Places own = places;
+      for (Cursor<float>* each : {&places.gates, &places.cells, &places.y}) each->next_turn();
+      desk_.await_sums();
+      for_each_row(party, [&](int row, Notes& notes) {
+        advance(row, notes, parity, has_bit(real, row), goes_on, own);
+        for (Cursor<float>* each : {&own.gates, &own.cells, &own.y}) each->next_row();
+      });
     }
-    mailbox.post(unit_, state.output);
-
-    if (visit.beat > 0) keep(step_of(visit), sample, gates, inputs.is_real ? state : Carried{});
-    if (visit.beat < problem_.batch.steps) return;
-    if (own_.hn.data != nullptr) own_.hn.row(0, sample)[unit_] = state.output;
-    if (own_.cn.data != nullptr) own_.cn.row(0, sample)[unit_] = state.cell;
+    for_each_row(party, [&](int row, const Notes& notes) {
+      const int sample = party.first + row;
+      if (own_.hn.data != nullptr) own_.hn.row(0, sample)[unit_] = notes.output[own_lane()];
+      if (own_.cn.data != nullptr) own_.cn.row(0, sample)[unit_] = notes.cell[own_lane()];
+    });
   }
-
-  const Share share;
 
  private:
-  [[nodiscard]] __device__ std::int64_t step_of(const Visit& visit) const {
-    return problem_.step_at(visit.beat - 1, direction_);
+  struct Places {
+    Cursor<float> gates, cells, y;
+  };
+
+  /// Calls `body` for the samples in which this lane has a unit.
+  template <class Body>
+  __device__ __forceinline__ void for_each_row(const Party& party, const Body& body) const {
+    Notes* notes = desk_.notes;
+#pragma unroll 1
+    for (int row = first_row_; row < party.size; row += stack_) body(row, *notes++);
+    __syncwarp();
   }
 
-  [[nodiscard]] __device__ __forceinline__ Gates gates_from(const Sums& sums,
-                                                            const Gates& from_input) const {
-    const GateSums from_state = tree_of(share.bands, [&](int chain) {
-      if (chain >= share.bands) return GateSums{};
-      return GateSums{
-          load<gate_count>(&sums[(chain * share.columns()) + (gate_count * own_lane())])};
+  __device__ __forceinline__ void post(int row, float output) const {
+    mailbox_.post((row * cut_.chains * line_letters) + unit_, output);
+  }
+
+  __device__ __forceinline__ void fetch(const Party& party, Cursor<float> gates, int parity) const {
+    for_each_row(party, [&](int /*row*/, Notes& notes) {
+#pragma unroll
+      for (int gate = 0; gate < gate_count; ++gate) {
+        start_copy<1>(address_of(&notes.from_input[parity][gate][own_lane()]),
+                      gates.at + (gate * hidden_), true);
+      }
+      gates.next_row();
     });
-    const auto z = [&](int gate, float input, float bias) {
-      return numerics::gate_argument(input, from_state.at[gate] + 0.0F, bias);
-    };
-    return numerics::activated(
-        {z(0, from_input.input, bias_.input), z(1, from_input.forget, bias_.forget),
-         z(2, from_input.candidate, bias_.candidate), z(3, from_input.output, bias_.output)});
   }
 
-  __device__ __forceinline__ void keep(std::int64_t step, std::int64_t sample, const Gates& gates,
-                                       Carried state) const {
-    own_.y.row(step, sample)[unit_] = state.output;
+  __device__ __forceinline__ void receive_terms(int lines) const {
+    with_leaves_for(lines, [&](auto batch) {
+#pragma unroll 1
+      for (int first = 0; first < lines; first += batch) {
+        Floats<2> values[batch];
+        mailbox_.receive(first, lines - first, values);
+#pragma unroll
+        for (int i = 0; i < batch; ++i) {
+          if (i < lines - first)
+            store(desk_.terms + ((first + i) * chain_pitch) + (2 * own_lane()), values[i]);
+        }
+      }
+    });
+  }
+
+  __device__ __forceinline__ void advance(int row, Notes& notes, int parity, bool is_real,
+                                          bool goes_on, const Places& places) const {
+    const Gates from_input = Gates::load(&notes.from_input[parity][0][own_lane()], steward_lanes);
+    const float earlier_output = notes.output[own_lane()];
+    const float earlier_cell = notes.cell[own_lane()];
+    const Floats<gate_count> from_state = fold<gate_count>(
+        desk_.sums + (row * Weights::sample_sums) + column_, cut_.columns, cut_.chains);
+    const Gates gates = numerics::gates_of(from_input, gates_in(from_state), bias_);
+    const float cell = numerics::next_cell(gates, earlier_cell);
+    const float output = numerics::cell_output(gates.output, numerics::tanh(cell));
+    if (goes_on) post(row, is_real ? output : earlier_output);
+
+    if (is_real) {
+      notes.output[own_lane()] = output;
+      notes.cell[own_lane()] = cell;
+    }
+    *places.y.at = is_real ? output : 0.0F;
     if (!problem_.saves) return;
-    own_.cells.row(step, sample)[unit_] = state.cell;
-    gates.store(own_.gates.row(step, sample) + unit_, problem_.hidden);
+    *places.cells.at = is_real ? cell : 0.0F;
+    (is_real ? gates : Gates{}).store(places.gates.at, hidden_);
   }
 
   const Problem& problem_;
   const numerics::ForwardDirection& own_;
-  int direction_;
-  int unit_;
-  bool has_unit_;
+  const WeightCut& cut_;
+  Desk<Notes> desk_;
+  Mailbox mailbox_;
+  int direction_, hidden_;
+  int stack_, column_, unit_;
+  int first_row_ = steward_lanes;  ///< past any party for a lane without a unit
   Gates bias_{};
 };
 
 }  // namespace
 
 void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace) {
-  if (!try_walk<Forward>(problem, workspace)) step_forward(problem, workspace);
+  if (!try_walk<Forward>(problem, forward_cut(problem.hidden), static_cast<int>(problem.hidden),
+                         workspace))
+    stepwise::forward(problem, workspace);
 }
 
-}  // namespace dlops::cuda::persistent
+}  // namespace dlops::cuda::lstm::persistent

@@ -1,80 +1,87 @@
 #pragma once
 
-// How the blocks of a team pass values from one round to the next. A letter holds a value and its
-// round in one word of global memory, so that it needs no flag and no fence: the reader looks until
-// the round is right. Volatile accesses of one word are relaxed atomics in PTX's memory model.
+// How the stewards of one party, one in each block of a team, pass values from round to round. A
+// letter holds a value and a mark of its round in one word of global memory, so that it needs no
+// flag and no fence: the reader looks until the mark is right.
 //
-// No letter is overwritten unread. In every round a block both receives and posts for each of its
-// samples, and it hears from every other block through at most one more. So when it posts in round
-// r + 2, all have posted in round r, and have read what came before. Three slots are enough.
+// No letter is overwritten unread. A steward posts in a round only when it has received all of the
+// last one, and it hears from every other through at most one more. So when it has received round
+// r + 2, all have posted in round r + 1, and have read round r. Three slots are enough, and a
+// slot's last round differs from its next in parity, which is all that a mark has to tell.
 
 #include "cuda/device.cuh"
 #include "cuda/lstm/persistent/plan.hpp"
 
-namespace dlops::cuda::persistent {
+namespace dlops::cuda::lstm::persistent {
 
 using Letter = std::uint64_t;
 
 inline constexpr int slots = 3;
+/// A line has a letter for each unit of a band, and a lane reads two neighbours at once.
+inline constexpr int line_letters = band_units;
 
-/// Round 0 receives what zeroed memory holds.
-struct Round {
-  unsigned number = 0;  ///< may wrap
-  int slot = 0;
+/// A mark's two bits say that the letter is not of an even round, and not of an odd one.
+inline constexpr Letter letter_of_no_round = Letter{3} << 32;
+inline constexpr Letter zero_of_every_round = 0;
 
-  [[nodiscard]] __device__ Round next() const {
-    return {number + 1, slot + 1 == slots ? 0 : slot + 1};
-  }
-};
-
-/// One sample's letters for one round.
-struct Mailbox {
-  volatile Letter* letters;
-  unsigned round;
-
-  __device__ void post(int place, float value) const {
-    letters[place] = (Letter{round} << 32) | __float_as_uint(value);
-  }
-};
-
-/// A thread's letters, which lie `lanes` apart. Those past its count read as zeros.
-class Inbox {
+class Mailbox {
  public:
-  /// Starts the loads, and does not wait for them.
-  __device__ __forceinline__ void request(const Mailbox& mailbox, int first_place, int count) {
-    first_ = mailbox.letters + first_place;
-    round_ = mailbox.round;
-    count_ = count;
-    look();
+  __device__ Mailbox(Letter* letters, int slot_letters)
+      : letters_(letters), slot_letters_(slot_letters) {}
+
+  /// Comes before each round's first post.
+  __device__ void start_round() {
+    slot_ = slot_ == (slots - 1) * slot_letters_ ? 0 : slot_ + slot_letters_;
+    mark_ ^= 3;
   }
 
-  __device__ __forceinline__ void await() {
-    while (!has_all()) look();
+  __device__ __forceinline__ void post(int place, float value) const {
+    asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(letters_ + (slot_ + place)),
+                 "l"(letter_of(value)));
   }
 
-  [[nodiscard]] __device__ __forceinline__ float value(int index) const {
-    return __uint_as_float(static_cast<unsigned>(letters_[index]));
+  /// To an even place, and the next.
+  __device__ __forceinline__ void post(int place, Floats<2> values) const {
+    asm volatile("st.relaxed.gpu.global.v2.b64 [%0], {%1, %2};" ::"l"(letters_ + (slot_ + place)),
+                 "l"(letter_of(values.at[0])), "l"(letter_of(values.at[1])));
+  }
+
+  /// The whole warp waits for `count` lines, or as many as fit. The rest read as zeros.
+  template <int Lines>
+  __device__ __forceinline__ void receive(int first_line, int count,
+                                          Floats<2> (&values)[Lines]) const {
+    const Letter* const own =
+        letters_ + (slot_ + (first_line * line_letters) + (2 * (thread_index() % steward_lanes)));
+    Letter pairs[Lines][2] = {};
+    Letter marks = 0;
+    do {
+#pragma unroll
+      for (int i = 0; i < Lines; ++i) {
+        if (i >= count) continue;
+        asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];"
+                     : "=l"(pairs[i][0]), "=l"(pairs[i][1])
+                     : "l"(own + (i * line_letters)));
+      }
+      marks = 0;
+#pragma unroll
+      for (const auto& pair : pairs) marks |= pair[0] | pair[1];
+    } while (__any_sync(whole_warp, static_cast<int>(static_cast<unsigned>(marks >> 32) & ~mark_)));
+#pragma unroll
+    for (int i = 0; i < Lines; ++i) values[i] = {value_of(pairs[i][0]), value_of(pairs[i][1])};
   }
 
  private:
-  __device__ __forceinline__ void look() {
-#pragma unroll
-    for (int i = 0; i < most_bands; ++i)
-      letters_[i] = i < count_ ? first_[i * lanes] : Letter{round_} << 32;
+  [[nodiscard]] __device__ Letter letter_of(float value) const {
+    return (Letter{mark_} << 32) | __float_as_uint(value);
+  }
+  static __device__ float value_of(Letter letter) {
+    return __uint_as_float(static_cast<unsigned>(letter));
   }
 
-  [[nodiscard]] __device__ __forceinline__ bool has_all() const {
-    unsigned differences = 0;
-#pragma unroll
-    for (const Letter letter : letters_)
-      differences |= static_cast<unsigned>(letter >> 32) ^ round_;
-    return differences == 0;
-  }
-
-  Letter letters_[most_bands];
-  const volatile Letter* first_;
-  unsigned round_;
-  int count_;
+  Letter* letters_;
+  int slot_letters_;
+  int slot_ = 0;  ///< as an offset
+  unsigned mark_ = 1;
 };
 
-}  // namespace dlops::cuda::persistent
+}  // namespace dlops::cuda::lstm::persistent

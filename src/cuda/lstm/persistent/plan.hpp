@@ -5,66 +5,59 @@
 
 #include <algorithm>
 
-#include "numerics/lstm.hpp"
+#include "cuda/lstm/weight_cut.hpp"
 
-namespace dlops::cuda::persistent {
+namespace dlops::cuda::lstm::persistent {
 
-inline constexpr int chain_terms = numerics::recurrent_chain_terms;
-/// A thread holds one chain of this many columns, in half of its registers.
-inline constexpr int thread_columns = 2;
-/// A block works on a tile of samples at a time, and has `lanes` threads for each.
-inline constexpr int tile_samples = 4;
-inline constexpr int lanes = chain_terms;
-inline constexpr int threads = tile_samples * lanes;
-/// The tiles that go through the steps together: while one is computed, the others' results travel.
-inline constexpr int wave_tiles = 4;
-inline constexpr int wave_samples = wave_tiles * tile_samples;
-/// A band is `lanes` neighbouring units. A thread receives one value from each.
+/// A block's threads that hold weights, and only multiply.
+inline constexpr int multipliers = 256;
+/// Its other warps. Each does all the rest for one party of samples.
+inline constexpr int stewards = 4;
+inline constexpr int steward_lanes = 32;
+inline constexpr int most_party_samples = 8;
+/// A band is this many neighbouring units.
+inline constexpr int band_units = chain_terms;
 inline constexpr int most_bands = 16;
 
 DLOPS_SHARED int bands_of(std::int64_t hidden) {
-  return static_cast<int>(numerics::ceil_div(hidden, lanes));
+  return static_cast<int>(numerics::ceil_div(hidden, band_units));
 }
 
-/// A block has every chain of the four gates of a few units.
-struct ForwardShare {
-  DLOPS_SHARED explicit ForwardShare(std::int64_t hidden)
-      : bands(bands_of(hidden)),
-        units(std::min(int{lanes}, threads * thread_columns / (numerics::gate_count * bands))),
-        members(static_cast<int>(numerics::ceil_div(hidden, units))) {}
-
-  [[nodiscard]] DLOPS_SHARED int columns() const { return numerics::gate_count * units; }
-  [[nodiscard]] DLOPS_SHARED int sample_letters() const { return bands * lanes; }
-
-  int bands, units, members;
-};
+/// A block has every chain of the four gates of a few units, at most one for each lane.
+inline WeightCut forward_cut(std::int64_t hidden) {
+  const int bands = bands_of(hidden);
+  const int units = std::min(steward_lanes, multipliers * thread_columns / (gate_count * bands));
+  return {gate_count * hidden, hidden, gate_count * units, bands, multipliers};
+}
 
 /// A block has the four chains that are the gates of one band, for the columns of two bands.
-struct BackwardShare {
-  DLOPS_SHARED explicit BackwardShare(std::int64_t hidden)
-      : bands(bands_of(hidden)),
-        members(bands * static_cast<int>(numerics::ceil_div(bands, thread_columns))) {}
+inline WeightCut backward_cut(std::int64_t hidden) {
+  return {hidden, gate_count * hidden, thread_columns * band_units, gate_count, multipliers};
+}
 
-  static DLOPS_SHARED int columns() { return thread_columns * lanes; }
-  [[nodiscard]] DLOPS_SHARED int sample_letters() const { return bands * bands * lanes; }
-
-  int bands, members;
-};
-
-struct Teams {
+/// The batch in runs of samples, which are dealt to the teams, and then to their stewards, in as
+/// few waves as possible. The larger ones come first.
+struct Parties {
   /// For a team that fits, and at least one sample. A multiprocessor holds one block.
-  Teams(int members, std::int64_t batch, int all_directions, int multiprocessors)
+  Parties(int members, int samples, int all_directions, int multiprocessors, int most_samples)
       : directions(std::min(all_directions, multiprocessors / members)),
-        samples(numerics::ceil_div(batch, multiprocessors / (members * directions))),
-        count(static_cast<int>(numerics::ceil_div(batch, samples))) {}
+        teams(std::min(samples, multiprocessors / (members * directions))),
+        count(std::min(samples, in_a_wave() * static_cast<int>(numerics::ceil_div(
+                                                  samples, in_a_wave() * most_samples)))),
+        smallest(samples / count),
+        larger(samples % count) {}
 
-  [[nodiscard]] DLOPS_SHARED int samples_at_once() const {
-    return static_cast<int>(std::min(samples, std::int64_t{wave_samples}));
+  [[nodiscard]] DLOPS_SHARED int in_a_wave() const { return teams * stewards; }
+  [[nodiscard]] DLOPS_SHARED int size_of(int party) const {
+    return smallest + (party < larger ? 1 : 0);
+  }
+  [[nodiscard]] DLOPS_SHARED int first_of(int party) const {
+    return (party * smallest) + (party < larger ? party : larger);
   }
 
-  int directions;        ///< in one launch
-  std::int64_t samples;  ///< of each team but the last
-  int count;             ///< in each direction
+  int directions;  ///< in one launch
+  int teams;       ///< in each direction
+  int count, smallest, larger;
 };
 
-}  // namespace dlops::cuda::persistent
+}  // namespace dlops::cuda::lstm::persistent

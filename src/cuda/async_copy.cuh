@@ -44,12 +44,18 @@ __device__ __forceinline__ void close_copy_group() {
 #endif
 }
 
-/// Waits for all but the latest `Pending` groups, of every thread of the block.
+/// Waits for all but the latest `Pending` groups of this thread.
 template <int Pending>
-__device__ __forceinline__ void await_copy_groups() {
+__device__ __forceinline__ void await_own_copy_groups() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
+}
+
+/// The same for every thread of the block.
+template <int Pending>
+__device__ __forceinline__ void await_copy_groups() {
+  await_own_copy_groups<Pending>();
   __syncthreads();
 }
 

@@ -1,0 +1,109 @@
+// What cuDNN makes of a problem, remembered for the whole process.
+
+#include "cuda/lstm/cudnn/plan.hpp"
+
+#include <array>
+#include <map>
+
+namespace dlops::cuda::cudnn {
+
+namespace {
+
+constexpr std::size_t most_plans = 4096;
+
+using Key = std::array<std::int64_t, 9>;
+
+Key key_of(const Gpu& gpu, cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes,
+           std::int64_t steps, std::int64_t samples) {
+  return {gpu.index,    algorithm,   steps,        samples,         sizes.inputs,
+          sizes.hidden, sizes.width, sizes.layers, sizes.directions};
+}
+
+/// A stream whose work is captured and thrown away.
+class Rehearsal {
+ public:
+  Rehearsal() {
+    cuda::check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
+  }
+  ~Rehearsal() {
+    cudaGraph_t graph = nullptr;
+    ignore(cudaStreamEndCapture(stream_, &graph));
+    if (graph != nullptr) ignore(cudaGraphDestroy(graph));
+    ignore(cudaStreamDestroy(stream_));
+  }
+  Rehearsal(const Rehearsal&) = delete;
+  Rehearsal& operator=(const Rehearsal&) = delete;
+
+  void begin(cudnnHandle_t handle) const {
+    check(cudnnSetStream(handle, stream_), "use a stream");
+    cuda::check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "begin a capture");
+  }
+
+ private:
+  cudaStream_t stream_ = nullptr;
+};
+
+/// The persistent algorithms refuse some problems only when they are called. Since nothing runs,
+/// one block of memory stands for every array.
+void rehearse(const Calls& calls, const core::LstmSizes& sizes, CudaStream& stream) {
+  const Space& space = calls.space();
+  const std::size_t array_bytes = sizeof(float) * std::max(sizes.steps, sizes.cells()) *
+                                  sizes.samples * std::max(sizes.inputs, sizes.gates());
+  const std::size_t bytes = std::max(
+      {space.weights, space.inference_work, space.training_work, space.reserve, array_bytes});
+  const auto finish = [&](float* memory) {
+    stream.gpu.discard({memory});
+    cudnnSetStream(static_cast<cudnnHandle_t>(stream.dnn.get()), stream.native());
+  };
+  const Rehearsal rehearsal;
+  const std::unique_ptr<float, decltype(finish)> memory(
+      static_cast<float*>(stream.gpu.allocate_now(bytes, false)), finish);
+  float* const any = memory.get();
+  Arrays arrays{any, any, any, any, any, any, any, any, any, any, any, any, any, any, any, any};
+  rehearsal.begin(handle_of(stream));
+  calls.forward(arrays);
+  calls.backward_data(arrays);
+  calls.backward_weights(arrays);
+  arrays.reserve = nullptr;
+  calls.forward(arrays);
+}
+
+class Planner {
+ public:
+  Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, CudaStream& stream) {
+    const Key key = key_of(stream.gpu, algorithm, sizes, sizes.steps, sizes.samples);
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
+    if (plans_.size() >= most_plans) plans_.clear();
+    try {
+      return plans_[key] = new_plan(algorithm, sizes, stream);
+    } catch (const Unsupported&) {
+      return plans_[key] = {};
+    }
+  }
+
+ private:
+  Plan new_plan(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, CudaStream& stream) {
+    const RelaxedCapture relaxed;
+    auto* const handle = handle_of(stream);
+    const bool is_compiled = algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC;
+    const Key key = key_of(stream.gpu, algorithm, sizes, 0, is_compiled ? sizes.samples : 0);
+    const Network& network = networks_.try_emplace(key, handle, algorithm, sizes).first->second;
+    const Calls calls(handle, network, sizes);
+    if (algorithm != CUDNN_RNN_ALGO_STANDARD) rehearse(calls, sizes, stream);
+    return {&network, calls.space()};
+  }
+
+  std::mutex mutex_;
+  std::map<Key, Network> networks_;  ///< never dropped, since a graph may hold their kernels
+  std::map<Key, Plan> plans_;
+};
+
+}  // namespace
+
+Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, CudaStream& stream) {
+  static auto* const planner = new Planner;
+  return planner->plan_for(algorithm, sizes, stream);
+}
+
+}  // namespace dlops::cuda::cudnn

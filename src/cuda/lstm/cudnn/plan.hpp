@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cuda/lstm/cudnn/calls.hpp"
+
+namespace dlops::cuda::cudnn {
+
+struct Plan {
+  const Network* network = nullptr;  ///< null if the algorithm does not take the problem
+  Space space{};
+};
+
+/// The sizes must fit cuDNN's integers. The first call for a problem may be slow.
+Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, CudaStream& stream);
+
+}  // namespace dlops::cuda::cudnn
