@@ -50,6 +50,6 @@ dlops_settle(CUBLAS dlops_cublas_found "install libcublas-dev from NVIDIA's repo
 
 if(DLOPS_CUDNN)
   list(APPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}")
-  find_package(CUDNN QUIET)
+  find_package(CUDNN 9 QUIET)
 endif()
 dlops_settle(CUDNN CUDNN_FOUND "install cudnn9-cuda-13 from NVIDIA's repository, or set CUDNN_ROOT")

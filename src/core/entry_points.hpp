@@ -13,6 +13,12 @@ namespace dlops::core {
 template <class Op>
 void check(const Op& op, Checker& checker);
 
+/// Whether the kernel of an earlier call has settled the choice of this one's.
+template <class Op>
+bool follows_earlier_kernel(const Op& /*op*/) {
+  return false;
+}
+
 template <class Op>
 const OpInterface& interface_of() {
   static const OpInterface type{
@@ -20,6 +26,8 @@ const OpInterface& interface_of() {
       .kernels = kernels_of(Op::name),
       .check = [](const void* op,
                   Checker& checker) { check(*static_cast<const Op*>(op), checker); },
+      .follows_earlier_kernel =
+          [](const void* op) { return follows_earlier_kernel(*static_cast<const Op*>(op)); },
       .refusal =
           [](const AnyKernel& kernel, const void* op, const Stream& stream) {
             const auto& refusal = kernel.as<Op>().refusal;

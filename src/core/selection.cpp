@@ -90,6 +90,10 @@ class Selection {
     if (policy_ != Policy::Fast && kernel.info.guarantee < Guarantee::portable) {
       return "the Safe policy takes only portable kernels";
     }
+    if (kernel.info.guarantee == Guarantee::approximate && call_.options.kernel.empty() &&
+        !call_.type.follows_earlier_kernel(call_.op)) {
+      return "it is less exact than its dtype, so it has to be asked for by name";
+    }
     return call_.type.refusal(kernel, call_.op, call_.stream);
   }
 

@@ -14,6 +14,7 @@ struct OpInterface {
   std::string_view name;
   const PublishedKernels& kernels;
   void (*check)(const void* op, Checker& checker);
+  bool (*follows_earlier_kernel)(const void* op);
   std::string_view (*refusal)(const AnyKernel& kernel, const void* op, const Stream& stream);
   std::size_t (*scratch_bytes)(const AnyKernel& kernel, const void* op, const Stream& stream);
   std::string (*describe)(const AnyKernel& kernel, const void* op, const Stream& stream);

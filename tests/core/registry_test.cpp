@@ -55,8 +55,7 @@ DEVICE_TEST_CASE("An added kernel comes first until it is removed", "[core]") {
 }
 
 DEVICE_TEST_CASE("Safe takes only portable kernels, even by name", "[core]") {
-  for (const Guarantee guarantee :
-       {Guarantee::approximate, Guarantee::accurate, Guarantee::repeatable}) {
+  for (const Guarantee guarantee : {Guarantee::accurate, Guarantee::repeatable}) {
     const Probe probe{stream};
     const auto added = scoped_kernel(marking_kernel("loose", stream, guarantee, 7));
     const RunOptions forced{.policy = Policy::Safe, .kernel = "loose"};
@@ -66,6 +65,15 @@ DEVICE_TEST_CASE("Safe takes only portable kernels, even by name", "[core]") {
     CHECK(probe(safe) == Probe::built_in);
     CHECK(probe(fast) == 7);
   }
+}
+
+DEVICE_TEST_CASE("An approximate kernel runs only under Fast and by name", "[core]") {
+  const Probe probe{stream};
+  const auto added = scoped_kernel(marking_kernel("rough", stream, Guarantee::approximate, 7));
+  CHECK(probe(fast) == Probe::built_in);
+  check_mentions(reason_against(explain(stream, probe.op(), fast), "rough"), {"name"});
+  CHECK_FALSE(supports(stream, probe.op(), {.policy = Policy::Safe, .kernel = "rough"}));
+  CHECK(probe({.policy = Policy::Fast, .kernel = "rough"}) == 7);
 }
 
 DEVICE_TEST_CASE("A forced kernel runs, or is an error that says why not", "[core]") {

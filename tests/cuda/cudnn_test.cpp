@@ -66,9 +66,26 @@ TEST_CASE("Each of cuDNN's algorithms is true fp32, in a graph too", "[lstm][gpu
     graph.replay();
     check_near(training.stage.collect(), wanted.stage.collect());
     CHECK(explain(stream, training.op, fast).chosen.value().name == kernel);
+    run(stream, Fill{training.op.grad_x, NAN});
     run(stream, training.op, fast);
     check_near(training.stage.collect(), wanted.stage.collect());
   }
+}
+
+TEST_CASE("cuDNN can meet a stream and a problem first in a capture", "[lstm][gpu]") {
+  const LstmProblem problem = problem_of({6, 3, 10, 40});
+  Stage host{Stream{}};
+  run(host.stream(), problem.forward_on(host), safe);
+
+  const Stream stream{gpu()};
+  Stage stages[] = {Stage{stream}, Stage{stream}};
+  const LstmForward ops[] = {problem.forward_on(stages[0]), problem.forward_on(stages[1])};
+  const Graph graph{stream, [&] {
+                      run(stream, ops[0], standard);
+                      run(stream, ops[1], {.policy = Policy::Fast, .kernel = "cuda.cudnn_dynamic"});
+                    }};
+  graph.replay();
+  for (const Stage& stage : stages) check_near(stage.collect(), host.collect());
 }
 
 TEST_CASE("Only the kernel that saved cuDNN's state reads it", "[lstm][gpu]") {

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "cuda/runtime.hpp"
 #include "support/errors.hpp"
 #include "support/ids.hpp"
@@ -89,6 +91,22 @@ TEST_CASE("A Fast EmbeddingBackward can be captured", "[embedding][gpu]") {
   graph.replay();
   graph.replay();
   CHECK(difference(stage.collect()[0].values, array_of({3, 1}, {0, 100, 0})) == "");
+}
+
+TEST_CASE("Fast keeps its precision when one id has every maximum", "[embedding][gpu]") {
+  const Stream stream{gpu()};
+  for (const std::int64_t bags : {32768, 65536}) {
+    Stage stage{stream};
+    Array positions{{bags, 1}, DType::i32};
+    for (std::int64_t bag = 0; bag < bags; ++bag) positions.set(bag, static_cast<double>(bag));
+    const EmbeddingBagBackward op{.ids = stage.input("ids", filled({bags, 1}, 0, DType::i32)),
+                                  .grad_y = stage.input("grad_y", filled({bags, 1}, 0.1)),
+                                  .grad_weight = stage.output("grad_weight", {1, 1}),
+                                  .mode = BagMode::max,
+                                  .max_positions = stage.input("max_positions", positions)};
+    run(stream, op, {.policy = Policy::Fast});
+    CHECK(std::abs((stage.collect()[0].values[0] / (0.1 * static_cast<double>(bags))) - 1) < 2e-5);
+  }
 }
 
 // As a graph, all ops are enqueued before the first has run, which direct calls would leave to

@@ -20,8 +20,8 @@ concept Operation = std::convertible_to<decltype(Op::name), std::string_view>;
 
 /// What a kernel promises. Each level includes those above it.
 enum class Guarantee : std::uint8_t {
-  /// Right, with no data race, but tanh and the like may be off by about 1e-5. The built-in ones
-  /// end their lists, so they run only when asked for by name.
+  /// Right, with no data race, but tanh and the like may be off by about 1e-5. Even Fast runs it
+  /// only when it is asked for by name, or for the backward pass of one that was.
   approximate,
   accurate,    ///< Right at the dtype's precision, with no data race.
   repeatable,  ///< The same call on the same device gives the same bits.
@@ -46,7 +46,8 @@ struct Kernel {
   std::function<void(const Op&, const Stream&, std::span<std::byte> scratch)> launch{};
   /// Optional: how the kernel would go about the problem, for `explain` and the log.
   std::function<std::string(const Op&, const Stream&)> describe{};
-  /// Optional: the bytes that it needs for an `LstmSaved` in a format of its own.
+  /// Optional: the bytes that it needs for an `LstmSaved` in a format of its own. `saved_size`
+  /// asks this and `refusal` about an op whose `saved` is still null.
   std::function<std::size_t(const Op&, const Stream&)> saved_bytes{};
 };
 

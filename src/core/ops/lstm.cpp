@@ -166,6 +166,11 @@ void check(const LstmBackward& op, Checker& checker) {
              });
 }
 
+template <>
+bool follows_earlier_kernel(const LstmBackward& op) {
+  return op.forward.saved->format != LstmSaved::portable;
+}
+
 }  // namespace core
 
 DLOPS_ENTRY_POINTS(LstmForward);

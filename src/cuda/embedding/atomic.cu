@@ -44,21 +44,35 @@ __global__ void __launch_bounds__(block_threads)
   if (lookup.is_term(id)) atomicAdd(scatter.table.at(id, column), value);
 }
 
-/// A thread takes one element of `grad_y` to the id that gave it.
+/// A warp takes one column of a bag in each lane to the ids that gave their maxima. It first adds
+/// up what goes to the same row, which shortens the chain of additions to a frequent one.
 __global__ void __launch_bounds__(block_threads)
     scatter_maxima_kernel(const __grid_constant__ numerics::TableGradientProblem problem,
                           const int* covered) {
+  static_assert(merged_bags == warp_threads);
   await_inputs();
   admit_next_kernel();
-  const auto bag = static_cast<int>(grid_thread_index() / problem.width);
-  const std::int64_t column = grid_thread_index() % problem.width;
-  if (bag >= problem.bags.count || *covered == 0) return;
-  const float value = *problem.grad_y.at(bag, column);
-  const int position = *problem.max_positions.at(bag, column);
-  const Run ids = BagIndex::ids_of(problem.bags, bag);
-  if (position < ids.begin || position >= ids.end) return;
-  const std::int64_t id = problem.lookup.ids[position];
-  if (problem.lookup.is_term(id)) atomicAdd(problem.dense.rows.at(id, column), value);
+  const int lane = thread_index() % warp_threads;
+  const std::int64_t warp = grid_thread_index() / warp_threads;
+  const int bag = (static_cast<int>(warp / problem.width) * merged_bags) + lane;
+  const std::int64_t column = warp % problem.width;
+  float value = 0;
+  std::int64_t id = -1;
+  if (bag < problem.bags.count && *covered > 0) {
+    value = *problem.grad_y.at(bag, column);
+    const int position = *problem.max_positions.at(bag, column);
+    const Run members = BagIndex::ids_of(problem.bags, bag);
+    if (position >= members.begin && position < members.end) id = problem.lookup.ids[position];
+  }
+  const unsigned peers = __match_any_sync(whole_warp, id);
+  const bool adds = problem.lookup.is_term(id) && lane == __ffs(static_cast<int>(peers)) - 1;
+  float total = value;
+  for (unsigned rest = adds ? peers & (peers - 1) : 0;
+       __any_sync(whole_warp, static_cast<int>(rest)) != 0; rest &= rest - 1) {
+    const float other = __shfl_sync(whole_warp, value, __ffs(static_cast<int>(rest)) - 1);
+    if (rest != 0) total += other;
+  }
+  if (adds) atomicAdd(problem.dense.rows.at(id, column), total);
 }
 
 }  // namespace
@@ -73,9 +87,10 @@ void atomic_gradient(const numerics::TableGradientProblem& problem, const core::
     stream.launch(zero_kernel, zeroing.tiles(), block_threads, zeroing);
   if (problem.has_bags) {
     index.build(problem.lookup, problem.bags, {}, names, workspace);
-    stream.launch(scatter_maxima_kernel,
-                  numerics::ceil_div(problem.bags.count * problem.width, block_threads),
-                  block_threads, problem, index.covered);
+    const std::int64_t threads =
+        numerics::round_up(problem.bags.count, merged_bags) * problem.width;
+    stream.launch(scatter_maxima_kernel, numerics::ceil_div(threads, block_threads), block_threads,
+                  problem, index.covered);
     return;
   }
   const IdCheck check(problem.lookup.count, names, stream);

@@ -13,6 +13,10 @@ void renorm(const numerics::RenormProblem& problem, const core::IndexNames& name
             core::Workspace workspace);
 void sorted_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                      core::Workspace workspace);
+/// More additions to one element, one after another, would lose precision.
+inline constexpr int most_atomic_additions = 1024;
+/// Each addition for the maxima of bags stands for this many bags.
+inline constexpr int merged_bags = 32;
 /// Only the dense form, and of bags only their maxima.
 void atomic_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                      core::Workspace workspace);

@@ -10,16 +10,17 @@ using core::make_embedding_kernel;
 constexpr DeviceKind gpu = DeviceKind::cuda;
 
 /// With more ids or elements, the additions to a frequent row would queue for longer than a sort
-/// takes, and lose precision. A larger table is zeroed sooner beside the sort.
+/// takes. A larger table is zeroed sooner beside the sort.
 std::string_view unless_atomics_suit(const EmbeddingBackward& op) {
-  const bool is_small = op.ids.numel() <= 1024 && op.grad_y.numel() <= 1 << 18 &&
+  const bool is_small = op.ids.numel() <= most_atomic_additions && op.grad_y.numel() <= 1 << 18 &&
                         (op.grad_weight.accumulate || op.grad_weight.numel() <= 1 << 23);
   return is_small ? "" : "it takes only small problems";
 }
 
 std::string_view unless_atomics_suit(const EmbeddingBagBackward& op) {
   if (op.mode != BagMode::max) return "it takes only the mode max";
-  return op.grad_y.size(0) <= 1 << 16 ? "" : "it takes at most 65,536 bags";
+  return op.grad_y.size(0) <= merged_bags * most_atomic_additions ? ""
+                                                                  : "it takes at most 32,768 bags";
 }
 
 template <class Op>

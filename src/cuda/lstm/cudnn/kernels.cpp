@@ -24,7 +24,7 @@ struct Algorithm {
   [[nodiscard]] std::string format() const { return fmt::format("{} {}", name, cudnnGetVersion()); }
 
   [[nodiscard]] cudnn::Plan plan(const LstmForward& op, detail::StreamState& stream) const {
-    return cudnn::plan_for(id, core::LstmSizes(op), stream_of(stream));
+    return cudnn::plan_for(id, core::LstmSizes(op), stream_of(stream).gpu);
   }
 
   [[nodiscard]] std::string_view refusal(const LstmForward& op, const Stream& stream) const {

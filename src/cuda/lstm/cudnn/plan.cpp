@@ -45,22 +45,22 @@ class Rehearsal {
 
 /// The persistent algorithms refuse some problems only when they are called. Since nothing runs,
 /// one block of memory stands for every array.
-void rehearse(const Calls& calls, const core::LstmSizes& sizes, CudaStream& stream) {
+void rehearse(cudnnHandle_t handle, const Calls& calls, const core::LstmSizes& sizes, Gpu& gpu) {
   const Space& space = calls.space();
   const std::size_t array_bytes = sizeof(float) * std::max(sizes.steps, sizes.cells()) *
                                   sizes.samples * std::max(sizes.inputs, sizes.gates());
   const std::size_t bytes = std::max(
       {space.weights, space.inference_work, space.training_work, space.reserve, array_bytes});
   const auto finish = [&](float* memory) {
-    stream.gpu.discard({memory});
-    cudnnSetStream(static_cast<cudnnHandle_t>(stream.dnn.get()), stream.native());
+    gpu.discard({memory});
+    cudnnSetStream(handle, nullptr);
   };
   const Rehearsal rehearsal;
   const std::unique_ptr<float, decltype(finish)> memory(
-      static_cast<float*>(stream.gpu.allocate_now(bytes, false)), finish);
+      static_cast<float*>(gpu.allocate_now(bytes, false)), finish);
   float* const any = memory.get();
   Arrays arrays{any, any, any, any, any, any, any, any, any, any, any, any, any, any, any, any};
-  rehearsal.begin(handle_of(stream));
+  rehearsal.begin(handle);
   calls.forward(arrays);
   calls.backward_data(arrays);
   calls.backward_weights(arrays);
@@ -70,40 +70,42 @@ void rehearse(const Calls& calls, const core::LstmSizes& sizes, CudaStream& stre
 
 class Planner {
  public:
-  Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, CudaStream& stream) {
-    const Key key = key_of(stream.gpu, algorithm, sizes, sizes.steps, sizes.samples);
+  Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, Gpu& gpu) {
+    const Key key = key_of(gpu, algorithm, sizes, sizes.steps, sizes.samples);
     const std::scoped_lock lock(mutex_);
     if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
     if (plans_.size() >= most_plans) plans_.clear();
     try {
-      return plans_[key] = new_plan(algorithm, sizes, stream);
+      return plans_[key] = new_plan(algorithm, sizes, gpu);
     } catch (const Unsupported&) {
       return plans_[key] = {};
     }
   }
 
  private:
-  Plan new_plan(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, CudaStream& stream) {
+  Plan new_plan(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, Gpu& gpu) {
     const RelaxedCapture relaxed;
-    auto* const handle = handle_of(stream);
+    cudnnHandle_t& handle = handles_[gpu.index];
+    if (handle == nullptr) check(cudnnCreate(&handle), "start");
     const bool is_compiled = algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC;
-    const Key key = key_of(stream.gpu, algorithm, sizes, 0, is_compiled ? sizes.samples : 0);
+    const Key key = key_of(gpu, algorithm, sizes, 0, is_compiled ? sizes.samples : 0);
     const Network& network = networks_.try_emplace(key, handle, algorithm, sizes).first->second;
     const Calls calls(handle, network, sizes);
-    if (algorithm != CUDNN_RNN_ALGO_STANDARD) rehearse(calls, sizes, stream);
+    if (algorithm != CUDNN_RNN_ALGO_STANDARD) rehearse(handle, calls, sizes, gpu);
     return {&network, calls.space()};
   }
 
   std::mutex mutex_;
-  std::map<Key, Network> networks_;  ///< never dropped, since a graph may hold their kernels
+  std::map<int, cudnnHandle_t> handles_;  ///< by GPU, since a stream's may be in a capture
+  std::map<Key, Network> networks_;       ///< never dropped, since a graph may hold their kernels
   std::map<Key, Plan> plans_;
 };
 
 }  // namespace
 
-Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, CudaStream& stream) {
+Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, Gpu& gpu) {
   static auto* const planner = new Planner;
-  return planner->plan_for(algorithm, sizes, stream);
+  return planner->plan_for(algorithm, sizes, gpu);
 }
 
 }  // namespace dlops::cuda::cudnn
