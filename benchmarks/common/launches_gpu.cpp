@@ -12,23 +12,43 @@ void check(CUresult status) {
   if (status != CUDA_SUCCESS) throw std::runtime_error("CUDA error " + std::to_string(status));
 }
 
+struct Launch {
+  CUDA_KERNEL_NODE_PARAMS kernel;
+  CUlaunchAttribute manner;
+};
+
 /// The driver's interface, because the kernels belong to the library's own copy of the runtime.
-std::vector<CUDA_KERNEL_NODE_PARAMS> kernels_in(const Graph& graph) {
+std::vector<Launch> launches_in(const Graph& graph) {
   std::size_t count = 0;
   check(cuGraphGetNodes(graph.get(), nullptr, &count));
   std::vector<CUgraphNode> nodes(count);
   check(cuGraphGetNodes(graph.get(), nodes.data(), &count));
-  std::vector<CUDA_KERNEL_NODE_PARAMS> kernels(count);
-  for (std::size_t i = 0; i < count; ++i) check(cuGraphKernelNodeGetParams(nodes[i], &kernels[i]));
-  return kernels;
+  std::vector<Launch> launches(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    auto& [kernel, manner] = launches[i];
+    check(cuGraphKernelNodeGetParams(nodes[i], &kernel));
+    // As in the library, a launch is either cooperative or early.
+    manner.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    check(cuGraphKernelNodeGetAttribute(nodes[i], manner.id, &manner.value));
+    if (manner.value.cooperative != 0) continue;
+    manner.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    manner.value.programmaticStreamSerializationAllowed = 1;
+  }
+  return launches;
 }
 
-void launch(const CUDA_KERNEL_NODE_PARAMS& kernel, CUstream stream) {
-  CUlaunchAttribute early{};
-  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  early.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{
-      kernel.gridDimX, 1, 1, kernel.blockDimX, 1, 1, kernel.sharedMemBytes, stream, &early, 1};
+void enqueue(Launch& launch, CUstream stream) {
+  auto& [kernel, manner] = launch;
+  const CUlaunchConfig config{kernel.gridDimX,
+                              kernel.gridDimY,
+                              kernel.gridDimZ,
+                              kernel.blockDimX,
+                              1,
+                              1,
+                              kernel.sharedMemBytes,
+                              stream,
+                              &manner,
+                              1};
   check(cuLaunchKernelEx(&config, kernel.func, kernel.kernelParams, nullptr));
 }
 
@@ -40,8 +60,8 @@ std::function<void()> bare_launches(const dlops::Stream& stream,
                                     const std::function<void()>& call) {
   // The graph owns the arguments and the scratch.
   const Graph graph = capture(stream, call);
-  return [graph, kernels = kernels_in(graph), on = native(stream)] {
-    for (const CUDA_KERNEL_NODE_PARAMS& kernel : kernels) launch(kernel, on);
+  return [graph, launches = launches_in(graph), on = native(stream)]() mutable {
+    for (Launch& launch : launches) enqueue(launch, on);
   };
 }
 
