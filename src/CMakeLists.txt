@@ -3,6 +3,7 @@ add_library(dlops SHARED
   core/bad_index.cpp
   core/checker.cpp
   core/layout.cpp
+  core/libraries.cpp
   core/log.cpp
   core/lowering/copy.cpp
   core/lowering/embedding.cpp
@@ -12,6 +13,7 @@ add_library(dlops SHARED
   core/lowering/lstm_forward.cpp
   core/lowering/parameters.cpp
   core/lowering/product.cpp
+  core/ops/checksum.cpp
   core/ops/copy.cpp
   core/ops/dense.cpp
   core/ops/embedding.cpp
@@ -26,10 +28,23 @@ add_library(dlops SHARED
   core/policy.cpp
   core/registry.cpp
   core/selection.cpp
-  core/stream.cpp
-  core/tensor.cpp
   core/text.cpp
-  core/transfer.cpp)
+  runtime/arena.cpp
+  runtime/event.cpp
+  runtime/future.cpp
+  runtime/graph.cpp
+  runtime/health.cpp
+  runtime/ledger.cpp
+  runtime/memory.cpp
+  runtime/pool.cpp
+  runtime/prefetcher.cpp
+  runtime/staging.cpp
+  runtime/stream.cpp
+  runtime/stream_pool.cpp
+  runtime/tensor.cpp
+  runtime/timeline.cpp
+  runtime/transfer.cpp
+  runtime/verification.cpp)
 add_library(dlops::dlops ALIAS dlops)
 
 # A minor release may append a field to an op, after which programs need a rebuild.
@@ -41,7 +56,8 @@ target_compile_features(dlops INTERFACE cxx_std_20)
 target_include_directories(dlops
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(dlops PRIVATE fmt::fmt spdlog::spdlog_header_only Threads::Threads)
+target_link_libraries(dlops PRIVATE fmt::fmt spdlog::spdlog_header_only Threads::Threads
+  ${CMAKE_DL_LIBS})
 target_link_options(dlops PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
 set_property(SOURCE core/text.cpp PROPERTY COMPILE_DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
 dlops_compile_options(dlops)

@@ -44,7 +44,7 @@ void Checker::single_output(const char* field, const TensorView& view, DType dty
 
 void Checker::scalar(const char* field, const Scalar& value, const Range& range) {
   if (value.is_view()) {
-    add(field, value.data(), value.dtype(), single_element, value.device(), false);
+    add(field, value.data(), value.dtype(), single_element, value.device(), Access::read);
     add_viewed({value.data(), value.dtype(), field, range});
   } else {
     number(field, value.value(), range);
@@ -54,7 +54,7 @@ void Checker::scalar(const char* field, const Scalar& value, const Range& range)
 void Checker::counter(const char* field, const Counter& value,
                       const std::optional<Range>& view_range) {
   if (value.is_view()) {
-    add(field, value.data(), value.dtype(), single_element, value.device(), false);
+    add(field, value.data(), value.dtype(), single_element, value.device(), Access::read);
     if (view_range) add_viewed({value.data(), value.dtype(), field, *view_range});
   } else if (value.value() < 0) {
     fail(field, "must not be negative, but is {}", value.value());
@@ -63,6 +63,7 @@ void Checker::counter(const char* field, const Counter& value,
 
 void Checker::step(const TensorView& view, Need need) {
   single_output("step", view, DType::i64, need);
+  also_reads(view);
   if (view.present())
     add_viewed({view.data(), DType::i64, "step", {0, 0x1p62, "between 0 and 2^62"}});
 }
@@ -73,12 +74,12 @@ void Checker::add_viewed(const ViewedValue& value) {
 }
 
 void Checker::add(const char* field, const void* data, DType dtype, const Layout& layout,
-                  Device device, bool written) {
+                  Device device, Access access) {
   if (device != device_) {
     fail(field, "is on {}, but the stream is on {}", to_string(device), to_string(device_));
   }
   if (layout.numel() == 0) return;
-  if (written && !layout.contiguous() && provably_repeats_an_element(layout)) {
+  if (access != Access::read && !layout.contiguous() && provably_repeats_an_element(layout)) {
     fail(field, "overlaps itself: it has shape {} and strides {}", to_string(layout.shape()),
          to_string(layout.strides()));
   }
@@ -86,14 +87,21 @@ void Checker::add(const char* field, const void* data, DType dtype, const Layout
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   footprints_.push_back({address + (layout.lowest_offset() * bytes),
                          address + ((layout.highest_offset() + 1) * bytes), &layout,
-                         static_cast<std::uint8_t>(bytes), written, index_, list_, field});
+                         static_cast<std::uint8_t>(bytes), dtype, access, index_, list_, field});
 }
 
 void Checker::scratch(std::span<std::byte> memory) {
   scratch_layout_ = Layout(Dims{memory.size()});
   const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-  footprints_.push_back(
-      {address, address + memory.size(), &scratch_layout_, 1, true, -1, "", "scratch"});
+  footprints_.push_back({address,
+                         address + memory.size(),
+                         &scratch_layout_,
+                         1,
+                         {},
+                         Access::scratch,
+                         -1,
+                         "",
+                         "scratch"});
 }
 
 void Checker::finish() {
@@ -101,9 +109,10 @@ void Checker::finish() {
   for (auto first = footprints_.begin(); first != footprints_.end(); ++first) {
     const auto last = first + std::min(footprints_.end() - first, most_neighbours);
     for (auto second = first + 1; second != last && second->begin < first->end; ++second) {
-      if (!(first->written || second->written) || !provably_share_memory(*first, *second)) continue;
-      const Footprint& output = first->written ? *first : *second;
-      const Footprint& other = first->written ? *second : *first;
+      if (!(first->written() || second->written()) || !provably_share_memory(*first, *second))
+        continue;
+      const Footprint& output = first->written() ? *first : *second;
+      const Footprint& other = first->written() ? *second : *first;
       throw_invalid(
           name(output.list, output.index, output.field),
           fmt::format("is written, but overlaps {}", name(other.list, other.index, other.field)));

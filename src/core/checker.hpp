@@ -43,10 +43,16 @@ class Checker {
   /// These check presence and device, and note the memory for `finish`. They return `present()`.
   template <class Void>
   bool input(const char* field, const BasicView<Void>& view, Need need = Need::required) {
-    return add(field, view, need, false);
+    return add(field, view, need, Access::read);
   }
-  bool output(const char* field, const TensorView& view, Need need = Need::required) {
-    return add(field, view, need, true);
+  template <class View>
+  bool output(const char* field, const View& view, Need need = Need::required) {
+    return add(field, view, need, access_of(view));
+  }
+  /// Says that the op reads the output that it has just named, as it does an accumulated Gradient.
+  void also_reads(const Layout& output) {
+    if (!footprints_.empty() && footprints_.back().layout == &output)
+      footprints_.back().access = Access::update;
   }
 
   /// The same for a view of real numbers whose shape is known.
@@ -55,9 +61,14 @@ class Checker {
              Need need = Need::required) {
     if (input(field, view, need)) real(field, view, expected);
   }
-  void output(const char* field, const TensorView& view, const Dims& expected,
+  template <class View>
+  void output(const char* field, const View& view, const Dims& expected,
               Need need = Need::required) {
     if (output(field, view, need)) real(field, view, expected);
+  }
+  void update(const char* field, const TensorView& view, const Dims& expected,
+              Need need = Need::required) {
+    if (add(field, view, need, Access::update)) real(field, view, expected);
   }
 
   template <class Void>
@@ -125,11 +136,18 @@ class Checker {
                   fmt::format(problem, std::forward<Values>(values)...));
   }
 
+  [[nodiscard]] static std::string name(const char* list, std::int32_t index, const char* field);
+
  private:
+  static Access access_of(const TensorView& /*view*/) { return Access::overwrite; }
+  static Access access_of(const Gradient& gradient) {
+    return gradient.accumulate ? Access::update : Access::overwrite;
+  }
+
   template <class Void>
-  bool add(const char* field, const BasicView<Void>& view, Need need, bool written) {
+  bool add(const char* field, const BasicView<Void>& view, Need need, Access access) {
     if (view.present()) {
-      add(field, view.data(), view.dtype(), view, view.device(), written);
+      add(field, view.data(), view.dtype(), view, view.device(), access);
       if (view.dtype() != DType::f32 && !is_integer(view.dtype()) && unusual_.field == nullptr)
         unusual_ = {list_, index_, field, view.dtype()};
     } else if (need == Need::required) {
@@ -138,9 +156,8 @@ class Checker {
     return view.present();
   }
   void add(const char* field, const void* data, DType dtype, const Layout& layout, Device device,
-           bool written);
+           Access access);
   void add_viewed(const ViewedValue& value);
-  [[nodiscard]] static std::string name(const char* list, std::int32_t index, const char* field);
   [[noreturn]] void throw_invalid(const std::string& argument, const std::string& problem) const;
 
   std::string_view op_;

@@ -19,6 +19,10 @@ bool follows_earlier_kernel(const Op& /*op*/) {
   return false;
 }
 
+/// Points a recorded op at copies of its lists. An op that has any defines its own.
+template <class Op>
+void keep_referents(Op& /*op*/, Keeper& /*keeper*/) {}
+
 template <class Op>
 const OpInterface& interface_of() {
   static const OpInterface type{
@@ -28,6 +32,11 @@ const OpInterface& interface_of() {
                   Checker& checker) { check(*static_cast<const Op*>(op), checker); },
       .follows_earlier_kernel =
           [](const void* op) { return follows_earlier_kernel(*static_cast<const Op*>(op)); },
+      .keep = [](const void* op, Keeper& keeper) -> const void* {
+        Op& copy = keeper.keep(*static_cast<const Op*>(op));
+        keep_referents(copy, keeper);
+        return &copy;
+      },
       .refusal =
           [](const AnyKernel& kernel, const void* op, const Stream& stream) {
             const auto& refusal = kernel.as<Op>().refusal;

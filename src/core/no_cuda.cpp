@@ -16,7 +16,9 @@ constinit const Backend cuda_backend{
     .device_name = [](int) -> std::string { throw_no_backend(); },
     .make_stream = [](int, const StreamOptions&, std::optional<void*>)
         -> std::shared_ptr<detail::StreamState> { throw_no_backend(); },
-    .list_kernels = [](KernelList&) {},
+    .device_pool = [](int) -> detail::Pool& { throw_no_backend(); },
+    .pinned_pool = [](int) -> detail::Pool& { throw_no_backend(); },
+    .hardware = [](int) -> Hardware { throw_no_backend(); },
 };
 
 }  // namespace dlops::core

@@ -7,18 +7,32 @@
 
 namespace dlops::core {
 
+/// An `update` reads its output too.
+enum class Access : std::uint8_t { read, overwrite, update, scratch };
+
 /// The memory under one argument of a call.
 struct Footprint {
   std::uintptr_t begin;  ///< the lowest byte
   std::uintptr_t end;    ///< one past the highest
   const Layout* layout;
   std::uint8_t element_bytes;
-  bool written;
+  DType dtype;
+  Access access;
   /// Named "<list>[<index>].<field>", with the parts that it has.
   std::int32_t index;
   const char* list;
   const char* field;
+
+  [[nodiscard]] bool written() const { return access != Access::read; }
+  [[nodiscard]] bool is_result() const { return written() && access != Access::scratch; }
 };
+
+/// From a view's lowest byte to its highest. The view is not empty.
+inline std::span<const std::byte> reach_of(const ConstTensorView& view) {
+  const auto bytes = static_cast<std::int64_t>(size_of(view.dtype()));
+  const auto* const first = static_cast<const std::byte*>(view.data());
+  return {first + (view.lowest_offset() * bytes), first + ((view.highest_offset() + 1) * bytes)};
+}
 
 // Both searches are exact but bounded: they answer false when they run out of steps.
 

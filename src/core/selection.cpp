@@ -3,11 +3,15 @@
 #include <memory>
 #include <ostream>
 
+#include "core/backend.hpp"
 #include "core/log.hpp"
 #include "core/selection.hpp"
 #include "core/stream_state.hpp"
 #include "core/text.hpp"
 #include "dlops/core/error.hpp"
+#include "runtime/capture.hpp"
+#include "runtime/ledger.hpp"
+#include "runtime/verification.hpp"
 
 namespace dlops {
 
@@ -39,7 +43,7 @@ class Selection {
     if (viewed.count > 0) turn_->check_values(viewed);
   }
 
-  [[nodiscard]] const StreamTurn& turn() const { return turn_; }
+  [[nodiscard]] Policy policy() const { return policy_; }
 
   /// Null if none fits.
   [[nodiscard]] const AnyKernel* first_fit() const {
@@ -140,21 +144,39 @@ std::byte* align_callers_scratch(const Call& call, std::size_t bytes) {
   return static_cast<std::byte*>(std::align(scratch_alignment, bytes, start, size));
 }
 
+void record(const Call& call, Policy policy, Capture& capture) {
+  const std::scoped_lock lock(capture.mutex);
+  const RunOptions options{policy, capture.keeper.keep(std::string(call.options.kernel)),
+                           call.options.scratch};
+  capture.calls.emplace_back([&type = call.type, op = call.type.keep(call.op, capture.keeper),
+                              stream = call.stream,
+                              options] { run_call({type, op, stream, options}); });
+}
+
 }  // namespace
 
 void run_call(const Call& call) {
+  const ProfilerRange range(call.type.name.data());
   Selection selection(call);
-  selection.turn()->throw_recorded_error();
+  detail::StreamState& stream = call.stream.state();
+  stream.throw_recorded_error();
   const AnyKernel& kernel = selection.chosen();
   if (logs(LogLevel::debug)) selection.log_choice(kernel);
   const std::size_t bytes = call.type.scratch_bytes(kernel, call.op, call.stream);
-  std::byte* scratch = nullptr;
-  if (bytes > 0) {
-    scratch = call.options.scratch.data() == nullptr ? selection.turn()->scratch(bytes)
-                                                     : align_callers_scratch(call, bytes);
+  const bool has_scratch = bytes > 0 && call.options.scratch.data() != nullptr;
+  std::byte* scratch = has_scratch ? align_callers_scratch(call, bytes) : nullptr;
+  stream.ledger->note_uses(stream.footprints);
+  if (stream.capture && !stream.timeline) {
+    record(call, selection.policy(), *stream.capture);
+    return;
   }
+  if (bytes > 0 && !has_scratch) scratch = stream.scratch(bytes);
+  const auto launch = [&] { call.type.launch(kernel, call.op, call.stream, {scratch, bytes}); };
+  // The ops that a kernel runs are verified as a part of it.
+  const bool verifies =
+      selection.policy() == Policy::Safe && stream.depth == 1 && is_chosen_for_verification(stream);
   selection.check_viewed_values();
-  call.type.launch(kernel, call.op, call.stream, {scratch, bytes});
+  verifies ? launch_verified(call.stream, call.type.name, kernel.info.name, launch) : launch();
 }
 
 bool supports_call(const Call& call) {

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/checker.hpp"
+#include "core/keeper.hpp"
 #include "core/registry.hpp"
 #include "dlops/core/run.hpp"
 
@@ -15,6 +16,8 @@ struct OpInterface {
   const PublishedKernels& kernels;
   void (*check)(const void* op, Checker& checker);
   bool (*follows_earlier_kernel)(const void* op);
+  /// A copy that outlives the call.
+  const void* (*keep)(const void* op, Keeper& keeper);
   std::string_view (*refusal)(const AnyKernel& kernel, const void* op, const Stream& stream);
   std::size_t (*scratch_bytes)(const AnyKernel& kernel, const void* op, const Stream& stream);
   std::string (*describe)(const AnyKernel& kernel, const void* op, const Stream& stream);

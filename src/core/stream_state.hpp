@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "core/float_mode.hpp"
@@ -11,14 +13,29 @@
 #include "dlops/runtime/stream.hpp"
 #include "numerics/parameter.hpp"
 
+namespace dlops::core {
+
+class Fence;
+class Ledger;
+class Timeline;
+struct Capture;
+struct Region;
+enum class RegionStep : std::uint8_t;
+
+enum class MemoryKind : std::uint8_t { pageable, pinned, managed, device };
+
+}  // namespace dlops::core
+
 namespace dlops::inline v1::detail {
 
-/// What a back end provides behind a Stream. All but `activate`, `release` and `wait` are called
-/// inside a core::StreamTurn.
+class Pool;
+
+/// What a back end provides behind a Stream. Its functions are called inside a core::StreamTurn,
+/// but for `activate`, `release`, `wait`, and the three that a Timeline needs.
 class StreamState {
  public:
-  StreamState(Device on, int thread_count) : device(on), threads(thread_count) {}
-  virtual ~StreamState() = default;
+  StreamState(Device on, int thread_count, Pool& device_pool, Pool& pinned_pool);
+  virtual ~StreamState();
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
 
@@ -34,17 +51,50 @@ class StreamState {
 
   /// Throws, now or from `throw_recorded_error`, if one is out of its range.
   virtual void check_values(const core::ViewedValues& values) = 0;
-  virtual void wait() {}
   virtual void throw_recorded_error() {}
 
   /// Between views of one shape and dtype on the device.
   virtual void copy(const ConstTensorView& source, const TensorView& destination) = 0;
-  /// Between host and device. The host's memory is done with on return.
-  virtual void transfer(const void* source, void* destination, std::size_t bytes, bool to_host) = 0;
+  /// Reports a mismatch as `check_values` does a bad value. `call` is never destroyed.
+  virtual void process(core::RegionStep step, std::span<const core::Region> regions,
+                       const std::string& call) = 0;
+
+  [[nodiscard]] virtual bool capturing() const = 0;
+  [[nodiscard]] virtual bool serves_this_thread() const { return true; }
+  virtual std::shared_ptr<const core::Fence> new_fence(bool /*timed*/) { return nullptr; }
+
+  // The rest has work to do only on a device that runs behind the host, and so has a `timeline`.
+
+  /// Takes the `handle`, which a capture on another thread may change meanwhile.
+  virtual void wait(void* /*own_handle*/) {}
+  [[nodiscard]] virtual bool idle() const { return true; }
+  virtual void wait_for(const core::Fence& /*fence*/) {}
+
+  [[nodiscard]] virtual core::MemoryKind kind_of(std::span<const std::byte> /*memory*/) const {
+    return core::MemoryKind::pageable;
+  }
+  /// Enqueues a copy between the device and host memory that is not pageable.
+  virtual void transfer(const void* /*source*/, void* /*destination*/, std::size_t /*bytes*/) {}
+  /// For managed memory. False if the device, or the stream, cannot.
+  virtual bool try_prefetch(std::span<const std::byte> /*memory*/, bool /*to_host*/) {
+    return false;
+  }
+  virtual bool try_attach(std::span<const std::byte> /*memory*/) { return false; }
+
+  virtual void begin_capture() {}
+  /// Returns what launches the graph on this stream.
+  virtual std::function<void()> end_capture() { return {}; }
+  virtual void abandon_capture() noexcept {}
 
   const Device device;
   const int threads;
   void* handle = nullptr;
+  Pool& pool;
+  Pool& pinned;
+  const std::shared_ptr<core::Timeline> timeline;
+  const std::unique_ptr<core::Ledger> ledger;
+  /// Set during Graph::capture, but not during a capture that the program began itself.
+  std::shared_ptr<core::Capture> capture;
 
   /// Recursive, because a user's kernel may itself run ops. `depth` counts the turns in progress.
   std::recursive_mutex mutex;

@@ -7,6 +7,7 @@
 namespace dlops::cpu {
 
 // Each op's folder lists its own kernels.
+void list_checksum_kernels(core::KernelList& kernels);
 void list_copy_kernels(core::KernelList& kernels);
 void list_embedding_kernels(core::KernelList& kernels);
 void list_loss_kernels(core::KernelList& kernels);

@@ -14,6 +14,7 @@ set(vector_sources
   cpu/random/random.cpp)
 set(other_sources
   cpu/backend.cpp
+  cpu/copy/checksum.cpp
   cpu/copy/copy.cpp
   cpu/embedding/kernels.cpp
   cpu/embedding/sort.cpp
@@ -23,6 +24,7 @@ set(other_sources
   cpu/product/gemm.cpp
   cpu/product/kernels.cpp
   cpu/product/plan.cpp
+  cpu/stream.cpp
   cpu/target.cpp)
 target_sources(dlops PRIVATE ${vector_sources} ${other_sources})
 target_link_libraries(dlops PRIVATE hwy::hwy OpenMP::OpenMP_CXX)

@@ -8,6 +8,7 @@
 namespace dlops::cuda {
 
 // Each op's folder lists its own kernels.
+void list_checksum_kernels(core::KernelList& kernels);
 void list_clip_kernels(core::KernelList& kernels);
 void list_copy_kernels(core::KernelList& kernels);
 void list_cross_entropy_kernels(core::KernelList& kernels);
@@ -17,6 +18,10 @@ void list_mse_kernels(core::KernelList& kernels);
 void list_optimizer_kernels(core::KernelList& kernels);
 void list_product_kernels(core::KernelList& kernels);
 void list_random_kernels(core::KernelList& kernels);
+
+// Each adds nothing if the build lacks it.
+void list_cublas_version(std::vector<LibraryVersion>& libraries);
+void list_cudnn_version(std::vector<LibraryVersion>& libraries);
 
 void copy(const numerics::CopyProblem& problem, const CudaStream& stream);
 void drop(const numerics::DropoutProblem& problem, detail::StreamState& state);

@@ -1,5 +1,6 @@
 target_sources(dlops PRIVATE
   cuda/backend.cpp
+  cuda/copy/checksum.cu
   cuda/copy/copy.cu
   cuda/embedding/atomic.cu
   cuda/embedding/backward.cu
@@ -35,10 +36,14 @@ target_sources(dlops PRIVATE
   cuda/product/tiles/small.cu
   cuda/product/vector.cu
   cuda/random/random.cu
+  cuda/runtime/capture.cpp
   cuda/runtime/check_values.cu
   cuda/runtime/driver.cpp
   cuda/runtime/error_record.cpp
+  cuda/runtime/fence.cpp
   cuda/runtime/gpu.cpp
+  cuda/runtime/memory.cpp
+  cuda/runtime/regions.cu
   cuda/runtime/stream.cpp)
 # The static runtime opens the driver only when asked, so the library loads without one.
 set_target_properties(dlops PROPERTIES CUDA_RUNTIME_LIBRARY Static)

@@ -39,6 +39,13 @@ class DLOPS_API DeviceError : public Error {
   using Error::Error;
 };
 
+/// A Safe call gave two different results: see set_verification. The hardware or the kernel is at
+/// fault. It is thrown when an IndexError would be.
+class DLOPS_API VerificationError : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
 /// An index stored in a tensor lies outside [0, limit). See Stream::check for when it is thrown.
 class DLOPS_API IndexError : public Error {
  public:

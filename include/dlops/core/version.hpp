@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #define DLOPS_API __attribute__((visibility("default")))
 
@@ -11,5 +13,13 @@ DLOPS_API std::string_view version() noexcept;
 
 /// Names the arithmetic of docs/numerics.md. Equal versions give equal Safe results.
 DLOPS_API int numerics_version() noexcept;
+
+struct LibraryVersion {
+  std::string name;
+  std::string version;
+};
+
+/// The libraries that this build uses, and the CUDA driver if there is one.
+DLOPS_API std::vector<LibraryVersion> library_versions();
 
 }  // namespace dlops::inline v1

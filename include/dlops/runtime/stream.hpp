@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <utility>
 
 #include "dlops/core/device.hpp"
+#include "dlops/runtime/event.hpp"
 
 namespace dlops::inline v1 {
 
@@ -13,9 +15,14 @@ class StreamState;
 
 inline constexpr int max_threads = 1024;
 
+/// A GPU starts the waiting blocks of a higher priority first. It interrupts none that are running.
+enum class Priority : std::uint8_t { normal, high, highest };
+
 struct StreamOptions {
   /// CPU streams only. 0 means OpenMP's default: the usable cores, or OMP_NUM_THREADS.
   int threads = 0;
+  /// GPU streams only.
+  Priority priority = Priority::normal;
 };
 
 /// An ordered queue of ops on one device, with its scratch memory and its error state.
@@ -29,6 +36,10 @@ class DLOPS_API Stream {
   /// Keep the result between calls: it holds the scratch and the error state. Null is the legacy
   /// default stream. With cudaStreamPerThread, only the calling thread may use the result.
   static Stream borrow(Device device, void* cuda_stream);
+  /// Borrows a GPU's legacy default stream, or this thread's per-thread one. For the CPU, each
+  /// creates a stream.
+  static Stream legacy(Device device);
+  static Stream per_thread(Device device);
 
   // Declared so that a move copies, and no Stream is ever empty.
   Stream(const Stream&) = default;
@@ -41,14 +52,19 @@ class DLOPS_API Stream {
   /// The cudaStream_t; null for a CPU stream.
   [[nodiscard]] void* native_handle() const noexcept;
 
-  /// Waits for all enqueued work, and then does `check`.
+  /// The point after all that has been enqueued so far.
+  [[nodiscard]] Event record(const EventOptions& options = {}) const;
+  /// Makes later work wait for an event of any device. Only a CPU stream blocks the caller.
+  void wait(const Event& event) const;
+
+  /// Waits for all enqueued work, finishes the stream's downloads, and then does `check`.
   void synchronize() const;
 
   /// Throws and clears the first error that only the GPU could see, if a finished op has met one:
-  /// an IndexError, or an InvalidArgument for a hyperparameter in a view. It waits only if there is
-  /// one. Every `run` does this first; on the CPU the op itself throws. While an error is pending,
-  /// optimizers on this stream skip their steps. A CUDA graph reports to the stream that captured
-  /// it, or, once that is destroyed, to any stream of the GPU.
+  /// an IndexError, an InvalidArgument for a hyperparameter in a view, or a VerificationError.
+  /// It waits only if there is one. Every `run` does this first; on the CPU the op itself throws.
+  /// While an error is pending, optimizers on this stream skip their steps. A CUDA graph reports to
+  /// the stream that captured it, or, once that is destroyed, to any stream of the GPU.
   void check() const;
 
   [[nodiscard]] detail::StreamState& state() const noexcept { return *state_; }

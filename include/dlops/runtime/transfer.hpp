@@ -1,21 +1,42 @@
 #pragma once
 
+// Copies between the host and a stream's device, in the stream's order. Shapes and dtypes must
+// match, and strides may differ. The host's memory may be of any kind. None can be captured.
+
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "dlops/core/view.hpp"
+#include "dlops/runtime/future.hpp"
 #include "dlops/runtime/stream.hpp"
 
 namespace dlops::inline v1 {
 
-/// Copies host memory to the stream's device. Shapes and dtypes must match; strides may differ.
-/// It waits for the stream, so `host` may be reused on return.
+namespace detail {
+/// `owner` keeps `host` alive, so the result need not finish when it is destroyed.
+DLOPS_API Future<> download_owned(const Stream& stream, const ConstTensorView& device,
+                                  const TensorView& host, std::shared_ptr<void> owner);
+}  // namespace detail
+
+/// `host` may be reused on return. It goes by way of pinned buffers, so the call does not wait for
+/// the stream's earlier work, unless 256 MiB of its uploads are still queued or the pool is full.
 DLOPS_API void upload(const Stream& stream, const ConstTensorView& host, const TensorView& device);
 
-/// Copies from the stream's device to host memory, and synchronizes the stream.
+/// The same, but pinned memory is read where it lies, and must stay as it is until the result is
+/// ready. A `Tensor::pinned` may be destroyed at once.
+DLOPS_API Future<> upload_async(const Stream& stream, const ConstTensorView& host,
+                                const TensorView& device);
+
+/// Waits for the copy, and then does the stream's `check`.
 DLOPS_API void download(const Stream& stream, const ConstTensorView& device,
                         const TensorView& host);
+
+/// `host` holds the values after the result's `get` or destruction, or the stream's `synchronize`.
+/// It must live until then. The call waits only if the pinned pool is full.
+[[nodiscard]] DLOPS_API Future<> download_async(const Stream& stream, const ConstTensorView& device,
+                                                const TensorView& host);
 
 /// Downloads a view's elements in row-major order.
 template <Element T>
@@ -25,8 +46,23 @@ std::vector<T> to_vector(const Stream& stream, const ConstTensorView& view) {
   return values;
 }
 
-/// A 64-bit hash of a view's elements in row-major order, equal on every device. All NaNs hash
-/// alike. To cover several tensors, pass each result as the next `seed`. Synchronizes the stream.
+template <Element T>
+[[nodiscard]] Future<std::vector<T>> to_vector_async(const Stream& stream,
+                                                     const ConstTensorView& view) {
+  const auto values = std::make_shared<std::vector<T>>(static_cast<std::size_t>(view.numel()));
+  return {detail::download_owned(stream, view, {values->data(), view.shape()}, values), values};
+}
+
+/// Downloads a view of one element, such as a loss.
+template <Element T>
+[[nodiscard]] Future<T> item_async(const Stream& stream, const ConstTensorView& view) {
+  const auto value = std::make_shared<T>();
+  const Dims shape = view.numel() == 1 ? view.shape() : Dims{};
+  return {detail::download_owned(stream, view, {value.get(), shape}, value), value};
+}
+
+/// Runs the op Checksum, and waits for its result. To cover several tensors, pass each result as
+/// the next `seed`.
 DLOPS_API std::uint64_t checksum(const Stream& stream, const ConstTensorView& view,
                                  std::uint64_t seed = 0);
 

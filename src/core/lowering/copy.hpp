@@ -14,12 +14,12 @@ std::string_view dtype_refusal(const Fill& op);
 numerics::CopyProblem problem_of(const Copy& op);
 numerics::CopyProblem problem_of(const Fill& op);
 
-/// Calls `action` with a value of the unsigned type that has the problem's element size.
+/// Calls `action` with a value of the unsigned type of this size.
 template <class Action>
-void with_element_type(const numerics::CopyProblem& problem, Action action) {
-  if (problem.element_bytes == 2) {
+void with_element_type(int element_bytes, Action action) {
+  if (element_bytes == 2) {
     action(std::uint16_t{});
-  } else if (problem.element_bytes == 4) {
+  } else if (element_bytes == 4) {
     action(std::uint32_t{});
   } else {
     action(std::uint64_t{});

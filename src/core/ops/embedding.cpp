@@ -42,6 +42,7 @@ template <>
 void check(const EmbeddingRenorm& op, Checker& checker) {
   check_indices("ids", op.ids, checker);
   checker.output("weight", op.weight);
+  checker.also_reads(op.weight);
   check_table("weight", op.weight, checker);
   checker.scalar("max_norm", op.max_norm, norm_limit);
   if (std::isnan(op.norm_type)) checker.fail("norm_type", "must be a number, not nan");

@@ -26,6 +26,7 @@ void check_operand(Checker& checker, const char* field, const ConstTensorView& o
 template <>
 void check(const Gemm& op, Checker& checker) {
   checker.output("c", op.c);
+  if (op.beta != 0) checker.also_reads(op.c);
   checker.real("c", op.c);
   checker.rank_at_least("c", op.c, 2);
   check_operand(checker, "a", op.a, op.c);

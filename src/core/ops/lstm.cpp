@@ -118,11 +118,19 @@ void check(const LstmForward& op, Checker& checker) {
   const Shapes shapes(op, sizes);
   check_inputs(op, sizes, checker);
   checker.output("y", op.y, shapes.y);
-  checker.output("hn", op.hn, shapes.h, Need::optional);
-  checker.output("cn", op.cn, shapes.c, Need::optional);
   const bool saves = op.saved != nullptr;
-  if (saves || !is_same_view(op.h0, op.hn)) checker.input("h0", op.h0, shapes.h, Need::optional);
-  if (saves || !is_same_view(op.c0, op.cn)) checker.input("c0", op.c0, shapes.c, Need::optional);
+  const auto check_state = [&](const char* initial_field, const ConstTensorView& initial,
+                               const char* final_field, const TensorView& final,
+                               const Dims& shape) {
+    checker.output(final_field, final, shape, Need::optional);
+    if (!saves && is_same_view(initial, final)) {
+      checker.also_reads(final);
+    } else {
+      checker.input(initial_field, initial, shape, Need::optional);
+    }
+  };
+  check_state("h0", op.h0, "hn", op.hn, shapes.h);
+  check_state("c0", op.c0, "cn", op.cn, shapes.c);
   if (!saves) return;
   checker.output("saved.memory", op.saved->memory);
   check_saved_memory(op.saved->memory, sizes, checker);
@@ -164,6 +172,26 @@ void check(const LstmBackward& op, Checker& checker) {
              [&](const char* field, const Gradient& view, const Dims& shape, Need) {
                checker.output(field, view, shape, Need::optional);
              });
+}
+
+template <>
+void keep_referents(LstmForward& op, Keeper& keeper) {
+  keeper.keep_list(op.weights);
+  if (op.saved == nullptr) return;
+  // What the kernel would have done, so that a backward pass can be recorded next.
+  op.saved->format = LstmSaved::portable;
+  op.saved->sizes = LstmSizes(op).recorded();
+  op.saved = &keeper.keep(*op.saved);
+  keeper.shared(op.saved->memory.data()) = op.saved;
+}
+
+template <>
+void keep_referents(LstmBackward& op, Keeper& keeper) {
+  keeper.keep_list(op.forward.weights);
+  keeper.keep_list(op.grad_weights);
+  auto* const of_forward = static_cast<LstmSaved*>(keeper.shared(op.forward.saved->memory.data()));
+  const bool follows_it = of_forward != nullptr && of_forward->sizes == op.forward.saved->sizes;
+  op.forward.saved = follows_it ? of_forward : &keeper.keep(*op.forward.saved);
 }
 
 template <>

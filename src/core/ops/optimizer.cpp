@@ -12,7 +12,7 @@ void check_optimizer(const Optimizer& op, Checker& checker, CheckState check_sta
   for (std::size_t index = 0; index < op.parameters.size(); ++index) {
     const auto& parameter = op.parameters[index];
     checker.enter_list("parameters", index);
-    checker.output("weight", parameter.weight, parameter.weight.shape());
+    checker.update("weight", parameter.weight, parameter.weight.shape());
     checker.input("gradient", parameter.gradient, parameter.weight.shape());
     check_state(parameter, parameter.weight.shape());
   }
@@ -38,7 +38,7 @@ void check(const Sgd& op, Checker& checker) {
   }
   checker.step(op.step, Need::optional);
   check_optimizer(op, checker, [&](const SgdParameter& parameter, const Dims& shape) {
-    checker.output("momentum_buffer", parameter.momentum_buffer, shape,
+    checker.update("momentum_buffer", parameter.momentum_buffer, shape,
                    has_momentum ? Need::required : Need::optional);
   });
 }
@@ -50,9 +50,9 @@ void check(const AdamW& op, Checker& checker) {
   checker.scalar("eps", op.eps, non_negative);
   checker.step(op.step, Need::required);
   check_optimizer(op, checker, [&](const AdamWParameter& parameter, const Dims& shape) {
-    checker.output("exp_avg", parameter.exp_avg, shape);
-    checker.output("exp_avg_sq", parameter.exp_avg_sq, shape);
-    checker.output("max_exp_avg_sq", parameter.max_exp_avg_sq, shape, Need::optional);
+    checker.update("exp_avg", parameter.exp_avg, shape);
+    checker.update("exp_avg_sq", parameter.exp_avg_sq, shape);
+    checker.update("max_exp_avg_sq", parameter.max_exp_avg_sq, shape, Need::optional);
   });
 }
 
@@ -60,13 +60,28 @@ template <>
 void check(const ClipGradNorm& op, Checker& checker) {
   for (std::size_t index = 0; index < op.gradients.size(); ++index) {
     checker.enter_list("gradients", index);
-    checker.output("", op.gradients[index], op.gradients[index].shape());
+    checker.update("", op.gradients[index], op.gradients[index].shape());
   }
   checker.leave_list();
   checker.scalar("max_norm", op.max_norm, norm_limit);
   checker.scalar("loss_scale", op.loss_scale, positive);
   checker.single_output("norm", op.norm, DType::f32, Need::optional);
   checker.enumerator("norm_type", op.norm_type, Norm::max);
+}
+
+template <>
+void keep_referents(Sgd& op, Keeper& keeper) {
+  keeper.keep_list(op.parameters);
+}
+
+template <>
+void keep_referents(AdamW& op, Keeper& keeper) {
+  keeper.keep_list(op.parameters);
+}
+
+template <>
+void keep_referents(ClipGradNorm& op, Keeper& keeper) {
+  keeper.keep_list(op.gradients);
 }
 
 }  // namespace core

@@ -34,7 +34,11 @@ void check(const FillNormal& op, Checker& checker) {
 template <>
 void check(const Dropout& op, Checker& checker) {
   checker.output("y", op.y, op.x.present() ? op.x.shape() : op.y.shape());
-  if (!is_same_view(op.x, op.y)) checker.input("x", op.x, op.y.shape());
+  if (is_same_view(op.x, op.y)) {
+    checker.also_reads(op.y);
+  } else {
+    checker.input("x", op.x, op.y.shape());
+  }
   checker.enumerator("axes", op.axes, DropoutAxes::step_sample);
   if (op.axes != DropoutAxes::sample) checker.rank_at_least("x", op.x, 2);
   checker.scalar("p", op.p, probability);

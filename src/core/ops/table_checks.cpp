@@ -41,13 +41,13 @@ void check_update(const RowUpdate& update, Checker& checker) {
       },
       update.optimizer);
   if (const auto* adagrad = std::get_if<RowAdagrad>(&update.optimizer)) {
-    checker.output("sum", adagrad->sum, shape);
+    checker.update("sum", adagrad->sum, shape);
     checker.number("lr_decay", adagrad->lr_decay, non_negative);
     checker.scalar("eps", adagrad->eps, non_negative);
     needs_step = adagrad->lr_decay != 0;
   } else if (const auto* adam = std::get_if<RowAdam>(&update.optimizer)) {
-    checker.output("exp_avg", adam->exp_avg, shape);
-    checker.output("exp_avg_sq", adam->exp_avg_sq, shape);
+    checker.update("exp_avg", adam->exp_avg, shape);
+    checker.update("exp_avg_sq", adam->exp_avg_sq, shape);
     checker.scalar("beta1", adam->beta1, decay_rate);
     checker.scalar("beta2", adam->beta2, decay_rate);
     checker.scalar("eps", adam->eps, non_negative);
@@ -90,7 +90,7 @@ std::optional<std::int64_t> check_forms(const TableGradientForms& forms, std::in
                                         Checker& checker) {
   if (width > max_ids)
     checker.fail("grad_y", "has {} columns, but the limit is {}", width, max_ids);
-  const auto check_form = [&](const char* field, const TensorView& table, Need need) {
+  const auto check_form = [&](const char* field, const auto& table, Need need) {
     if (!checker.output(field, table, need)) return false;
     check_table(field, table, checker);
     rows = rows.value_or(table.size(0));
@@ -102,8 +102,10 @@ std::optional<std::int64_t> check_forms(const TableGradientForms& forms, std::in
   // Without the weight, the rest of an update would be ignored silently.
   const bool has_update =
       update.optimizer.index() != 0 || update.step.present() || update.skipped.present();
-  if (check_form("update.weight", update.weight, has_update ? Need::required : Need::optional))
+  if (check_form("update.weight", update.weight, has_update ? Need::required : Need::optional)) {
+    checker.also_reads(update.weight);
     check_update(update, checker);
+  }
   if (sparse.rows.present() || sparse.values.present() || sparse.count.present()) {
     if (rows && *rows != sparse.table_rows) {
       checker.fail("sparse.table_rows", "is {}, but the other arguments call for {}",

@@ -63,7 +63,8 @@ void copy_tiles(const CopyProblem& problem, int threads) {
 }  // namespace
 
 void copy(const CopyProblem& problem, int threads) {
-  core::with_element_type(problem, [&]<class T>(T) { copy_tiles<T>(problem, threads); });
+  core::with_element_type(problem.element_bytes,
+                          [&]<class T>(T) { copy_tiles<T>(problem, threads); });
 }
 
 void list_copy_kernels(core::KernelList& kernels) {

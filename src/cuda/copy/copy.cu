@@ -80,7 +80,7 @@ void copy(const CopyProblem& problem, const CudaStream& stream) {
   const int width_bits = std::countr_zero(width);
   const std::int64_t tiles = problem.planes * ceil_div(problem.columns.size, 1 << width_bits) *
                              ceil_div(problem.rows.size, tile_elements >> width_bits);
-  core::with_element_type(problem, [&]<class T>(T) {
+  core::with_element_type(problem.element_bytes, [&]<class T>(T) {
     stream.launch(copy_kernel<T>, stream.resident_blocks(tiles), block_threads, problem, width_bits,
                   transposes);
   });

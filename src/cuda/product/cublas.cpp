@@ -126,4 +126,14 @@ void list_cublas_kernels(core::KernelList& kernels) {
   kernels.emplace_back(cublas_kernel<DenseBackward>());
 }
 
+void list_cublas_version(std::vector<LibraryVersion>& libraries) {
+  const auto part = [](libraryPropertyType which) {
+    int number = 0;
+    check_blas(cublasGetProperty(which, &number), "give its version");
+    return number;
+  };
+  libraries.push_back({"cuBLAS", fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION),
+                                             part(PATCH_LEVEL))});
+}
+
 }  // namespace dlops::cuda

@@ -28,7 +28,8 @@ const Driver& driver() {
       find<decltype(&cuCtxGetCurrent)>("cuCtxGetCurrent"),
       find<decltype(&cuCtxSetCurrent)>("cuCtxSetCurrent"),
       find<decltype(&cuStreamIsCapturing)>("cuStreamIsCapturing"),
-      find<decltype(&cuLaunchKernelEx)>("cuLaunchKernelEx")};
+      find<decltype(&cuLaunchKernelEx)>("cuLaunchKernelEx"),
+      find<decltype(&cuMemGetAddressRange)>("cuMemGetAddressRange")};
   return functions;
 }
 

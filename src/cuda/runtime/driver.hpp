@@ -13,6 +13,7 @@ struct Driver {
   decltype(&cuCtxSetCurrent) set_current_context;
   decltype(&cuStreamIsCapturing) is_capturing;
   decltype(&cuLaunchKernelEx) launch_kernel;
+  decltype(&cuMemGetAddressRange) get_address_range;  ///< the runtime has none
 };
 
 const Driver& driver();

@@ -4,8 +4,10 @@
 
 namespace dlops::cuda {
 
-void Finding::throw_error() const {
+void HostError::throw_error() const {
+  const auto& [bad_index, bad_value] = finding;
   if (bad_index.names != nullptr) bad_index.throw_error();
+  if (bad_value.op == nullptr) mismatch.throw_error();
   core::throw_out_of_range(*bad_value.op, bad_value.argument, bad_value.value);
 }
 

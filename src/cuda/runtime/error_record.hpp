@@ -7,11 +7,12 @@
 #include <vector>
 
 #include "core/bad_index.hpp"
+#include "core/regions.hpp"
 #include "core/viewed_values.hpp"
 
 namespace dlops::cuda {
 
-/// One of its two parts is filled in. Their pointers lead to the host's constants.
+/// At most one of its two parts is filled in. Their pointers lead to the host's constants.
 struct Finding {
   core::BadIndex bad_index{};
   struct BadValue {
@@ -19,14 +20,15 @@ struct Finding {
     core::ViewedValue argument;
     double value;
   } bad_value{};
-
-  [[noreturn]] void throw_error() const;
 };
 
 /// What the host reads. It lies in pinned memory, so that looking costs no CUDA call.
 struct HostError {
   Finding finding;
-  int flagged;  ///< written last
+  core::Mismatch mismatch;  ///< counts if `finding` is empty
+  int flagged;              ///< written last
+
+  [[noreturn]] void throw_error() const;
 };
 
 struct DeviceErrorState {

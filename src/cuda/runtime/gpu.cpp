@@ -59,16 +59,24 @@ Gpu::Gpu(int device) : index(device) {
                     properties.major, properties.minor));
   launches_early = probe.ptxVersion >= 90;
 
-  cudaMemPoolProps pool{};
-  pool.allocType = cudaMemAllocationTypePinned;
-  pool.location = {cudaMemLocationTypeDevice, index};
-  check(cudaMemPoolCreate(&pool_, &pool), "create a memory pool");
-  // By default a pool gives its free memory back at every synchronize.
-  std::uint64_t keep = properties.totalGlobalMem / 8;
-  check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep),
-        "set up a memory pool");
-  total_bytes_ = properties.totalGlobalMem;
-  check(cudaStreamCreateWithFlags(&side_stream_, cudaStreamNonBlocking), "create a stream");
+  bus_id = fmt::format("{:08x}:{:02x}:{:02x}.0", properties.pciDomainID, properties.pciBusID,
+                       properties.pciDeviceID);
+  ecc_enabled = properties.ECCEnabled != 0;
+  prefetches = properties.concurrentManagedAccess != 0;
+  side_stream_ = create_stream(Priority::normal);
+  create_pool(properties.totalGlobalMem);
+}
+
+cudaStream_t Gpu::create_stream(Priority priority) const {
+  // Lower numbers go first, and the default is the least.
+  int least = 0, greatest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "create a stream");
+  const int number = priority == Priority::normal ? least
+                     : priority == Priority::high ? (least + greatest - 1) / 2
+                                                  : greatest;
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, number), "create a stream");
+  return stream;
 }
 
 // Contexts and not cudaSetDevice, which would start GPU 0 just to go back to it.
@@ -84,74 +92,23 @@ void Gpu::restore(CUcontext previous) const noexcept {
   if (previous != context_) driver().set_current_context(previous);
 }
 
-void* Gpu::allocate(std::size_t bytes, cudaStream_t stream) {
-  const RelaxedCapture relaxed;
-  free_discarded();
-  void* memory = nullptr;
-  const cudaError_t status = bytes > total_bytes_
-                                 ? cudaErrorMemoryAllocation
-                                 : cudaMallocFromPoolAsync(&memory, bytes, pool_, stream);
-  if (status != cudaSuccess) {
-    throw_failure(status, fmt::format("allocate {} bytes on cuda:{}, which has {} in all", bytes,
-                                      index, total_bytes_));
-  }
-  return memory;
-}
-
-void* Gpu::allocate_now(std::size_t bytes, bool zeroed) {
-  const RelaxedCapture relaxed;
-  void* memory = allocate(bytes, side_stream_);
-  if (zeroed) check(cudaMemsetAsync(memory, 0, bytes, side_stream_), "clear memory");
-  check(cudaStreamSynchronize(side_stream_), "finish an allocation");
-  return memory;
-}
-
-void Gpu::discard(const std::vector<void*>& memory) {
-  const std::scoped_lock lock(mutex_);
-  discarded_.insert(discarded_.end(), memory.begin(), memory.end());
-}
-
-void Gpu::free_discarded() {
-  std::vector<void*> discarded;
-  {
-    const std::scoped_lock lock(mutex_);
-    discarded.swap(discarded_);
-  }
-  for (void* memory : discarded) ignore(cudaFreeAsync(memory, side_stream_));
-}
-
 ErrorRecord Gpu::take_error_record() {
-  ErrorRecord record{};
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!spare_records_.empty()) {
-      record = spare_records_.back();
-      spare_records_.pop_back();
-    }
-  }
+  ErrorRecord record = spare_records.take().value_or(ErrorRecord{});
   if (record.device == nullptr) {
     const RelaxedCapture relaxed;
     void* host = nullptr;
     check(cudaHostAlloc(&host, sizeof(HostError), cudaHostAllocMapped), "allocate pinned memory");
-    record = {static_cast<DeviceErrorState*>(allocate_now(sizeof(DeviceErrorState), false)),
+    record = {static_cast<DeviceErrorState*>(allocate_for_ever(sizeof(DeviceErrorState))),
               static_cast<HostError*>(host)};
   }
   clear(record);
   return record;
 }
 
-void Gpu::return_error_record(ErrorRecord record) {
-  const std::scoped_lock lock(mutex_);
-  spare_records_.push_back(record);
-}
-
 void Gpu::clear(ErrorRecord record) {
-  const RelaxedCapture relaxed;
   // The host's flag first: while the device's is up, no kernel raises another.
   std::atomic_ref(record.host->flagged).store(0, std::memory_order_release);
-  check(cudaMemsetAsync(record.device, 0, sizeof(DeviceErrorState), side_stream_),
-        "clear an error");
-  check(cudaStreamSynchronize(side_stream_), "clear an error");
+  zero_now(record.device, sizeof(DeviceErrorState));
 }
 
 }  // namespace dlops::cuda

@@ -8,7 +8,9 @@
 
 #include "cuda/runtime/driver.hpp"
 #include "cuda/runtime/error_record.hpp"
+#include "cuda/runtime/spares.hpp"
 #include "cuda/runtime/status.hpp"
+#include "dlops/runtime/memory.hpp"
 
 namespace dlops::cuda {
 
@@ -25,17 +27,14 @@ class Gpu {
   [[nodiscard]] CUcontext activate() const;
   void restore(CUcontext previous) const noexcept;
 
-  /// In the order of `stream`, which is not being captured.
-  void* allocate(std::size_t bytes, cudaStream_t stream);
-  /// Usable on any stream on return.
-  void* allocate_now(std::size_t bytes, bool zeroed);
-  /// Frees memory that nothing uses any more, at a later allocation. It calls no CUDA function.
-  void discard(const std::vector<void*>& memory);
+  [[nodiscard]] cudaStream_t create_stream(Priority priority) const;
+  /// One for all GPUs.
+  [[nodiscard]] detail::Pool& pinned_pool() const;
+  /// For memory that no stream is using. It has been done on return.
+  void zero_now(void* memory, std::size_t bytes) const;
 
-  /// A cleared record, and its return once nothing can write to it. The latter calls no CUDA
-  /// function.
+  /// A cleared record. It goes to `spare_records` once nothing can write to it.
   ErrorRecord take_error_record();
-  void return_error_record(ErrorRecord record);
   void clear(ErrorRecord record);
 
   /// For a kernel whose shared memory is all dynamic.
@@ -55,7 +54,9 @@ class Gpu {
   }
 
   int index;
-  std::string name;
+  std::string name, bus_id;
+  bool ecc_enabled = false;
+  bool prefetches = false;  ///< managed memory
   int multiprocessors = 0;
   int max_shared_bytes = 0;  ///< for a block
   int multiprocessor_shared_bytes = 0;
@@ -63,20 +64,22 @@ class Gpu {
   /// they may be launched before it has ended.
   bool launches_early = false;
   bool launches_at_once = false;  ///< whether it has cooperative launches
+  detail::Pool* pool = nullptr;
+  Spares<cudaEvent_t> events, timed_events;
+  Spares<cudaStream_t> stand_ins;  ///< for the legacy stream during a capture
+  Spares<ErrorRecord> spare_records;
   OrphanedRecords orphans;
   std::mutex reporting;  ///< so that one stream alone throws an orphan's error
 
  private:
   explicit Gpu(int device);
-  void free_discarded();
+  void create_pool(std::size_t total_bytes);
+  /// Outside the pool, where it would keep a segment or a framework's block from being freed.
+  [[nodiscard]] void* allocate_for_ever(std::size_t bytes) const;
 
   CUcontext context_ = nullptr;  ///< the primary one, which the runtime uses
-  std::size_t total_bytes_ = 0;
-  cudaMemPool_t pool_ = nullptr;
+  cudaMemPool_t system_pool_ = nullptr;
   cudaStream_t side_stream_ = nullptr;
-  std::mutex mutex_;
-  std::vector<void*> discarded_;
-  std::vector<ErrorRecord> spare_records_;
 };
 
 class CurrentGpu {

@@ -17,6 +17,12 @@ inline void ignore(cudaError_t status) noexcept {
   if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
 }
 
+/// Of a query about work on the GPU.
+inline bool is_done(cudaError_t status) {
+  if (status != cudaErrorNotReady) check(status, "finish a stream's work");
+  return status == cudaSuccess;
+}
+
 /// Lets this thread allocate and wait on side streams while any stream is being captured.
 class RelaxedCapture {
  public:

@@ -4,8 +4,10 @@
 #include "core/log.hpp"
 #include "core/lowering/copy.hpp"
 #include "cuda/kernels.hpp"
+#include "cuda/runtime/fence.hpp"
 #include "cuda/runtime/stream.hpp"
 #include "dlops/core/error.hpp"
+#include "runtime/pool.hpp"
 
 namespace dlops::cuda {
 
@@ -13,9 +15,9 @@ namespace {
 
 constexpr std::size_t counter_bytes = counter_count * sizeof(unsigned);
 
-void warn_of(const Finding& finding) {
+void warn_of(const HostError& unseen) {
   try {
-    finding.throw_error();
+    unseen.throw_error();
   } catch (const Error& error) {
     core::log(
         LogLevel::warn,
@@ -25,68 +27,59 @@ void warn_of(const Finding& finding) {
 
 }  // namespace
 
-/// Owned by the graph. CUDA destroys it on a thread that may not call CUDA.
-struct CudaStream::GraphMemory : WorkingMemory {
-  explicit GraphMemory(Gpu& on) : gpu(on) {}
-  ~GraphMemory() { gpu.discard(held); }
-  GraphMemory(const GraphMemory&) = delete;
-  GraphMemory& operator=(const GraphMemory&) = delete;
-
-  void* allocate(std::size_t bytes, bool zeroed) {
-    return held.emplace_back(gpu.allocate_now(bytes, zeroed));
-  }
-
-  Gpu& gpu;
-  std::vector<void*> held;
-  std::shared_ptr<const ErrorRecord> error;
-};
-
-CudaStream::CudaStream(Gpu& on, std::optional<void*> borrowed)
-    : StreamState(Device::cuda(on.index), 1), gpu(on), owned_(!borrowed) {
+CudaStream::CudaStream(Gpu& on, Priority priority, std::optional<void*> borrowed)
+    : StreamState(Device::cuda(on.index), 1, *on.pool, on.pinned_pool()),
+      gpu(on),
+      owned_(!borrowed) {
   handle = borrowed.value_or(nullptr);
   if (native() == cudaStreamPerThread) only_thread_ = std::this_thread::get_id();
   if (!owned_) return;
   const CurrentGpu current(gpu);
-  cudaStream_t created = nullptr;
-  check(cudaStreamCreateWithFlags(&created, cudaStreamNonBlocking), "create a stream");
-  handle = created;
+  handle = gpu.create_stream(priority);
 }
 
 CudaStream::~CudaStream() {
+  timeline->set_stream(nullptr);
   try {
     const CurrentGpu current(gpu);
     const RelaxedCapture relaxed;
-    if (on_foreign_thread()) {
+    if (!serves_this_thread()) {
       check(cudaDeviceSynchronize(), "finish a stream's work");
       only_thread_.reset();
     }
     for (const std::span<std::byte> memory : direct_.scratch) unreleased_.push_back(memory.data());
     unreleased_.push_back(direct_.counters);
     release_unreleased();
+    if (GraphMemory* const graph = graph_memory()) {
+      graph->unfinished.push_back(timeline);
+    } else {
+      timeline->end(new_fence(false));
+    }
     blas.reset();
     dnn.reset();
     if (error_ && capturing()) {
       error_record();  // the graph keeps it, as earlier kernels may still write to it
     } else if (error_) {
-      wait();  // the record goes to another stream next
+      wait(handle);  // the record goes to another stream next
       if (error_->flagged()) {
-        warn_of(error_->host->finding);
+        warn_of(*error_->host);
         gpu.clear(*error_);
       }
     }
     if (error_.use_count() > 1) gpu.orphans.adopt(error_);
+    pool.collect();
     if (owned_) ignore(cudaStreamDestroy(native()));
   } catch (const std::exception& failure) {
     core::log(LogLevel::debug, failure.what());
   }
 }
 
-bool CudaStream::on_foreign_thread() const {
-  return only_thread_ && *only_thread_ != std::this_thread::get_id();
+bool CudaStream::serves_this_thread() const {
+  return !only_thread_ || *only_thread_ == std::this_thread::get_id();
 }
 
 void* CudaStream::activate() {
-  if (on_foreign_thread()) {
+  if (!serves_this_thread()) {
     throw InvalidArgument(
         "a stream that borrows cudaStreamPerThread can be used only by the thread that borrowed "
         "it");
@@ -95,38 +88,24 @@ void* CudaStream::activate() {
   return gpu.activate();
 }
 
-bool CudaStream::capturing() const {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  check(driver().is_capturing(native(), &status), "query a stream's capture");
-  return status != CU_STREAM_CAPTURE_STATUS_NONE;
+void* CudaStream::allocate_for(const std::shared_ptr<core::Timeline>& user, std::size_t bytes) {
+  void* const memory = pool.allocate(bytes, nullptr);
+  pool.note_use(memory, {user, core::last_ticket});
+  return memory;
 }
 
-CudaStream::GraphMemory* CudaStream::graph_memory() {
-  if (depth == 0 || !known_uncaptured_) known_uncaptured_ = !capturing();
-  if (known_uncaptured_) return nullptr;
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  decltype(capture_id_) id = 0;
-  cudaGraph_t graph = nullptr;
-  check(cudaStreamGetCaptureInfo(native(), &status, &id, &graph), "query a stream's capture");
-  if (status == cudaStreamCaptureStatusInvalidated)
-    throw_failure(cudaErrorStreamCaptureInvalidated, "go on capturing");
-  if (graph_ != nullptr && id == capture_id_) return graph_;
-
-  auto memory = std::make_unique<GraphMemory>(gpu);
-  cudaUserObject_t owner = nullptr;
-  check(cudaUserObjectCreate(
-            &owner, memory.get(), [](void* held) { delete static_cast<GraphMemory*>(held); }, 1,
-            cudaUserObjectNoDestructorSync),
-        "give memory to a graph");
-  GraphMemory* const created = memory.release();
-  check(cudaGraphRetainUserObject(graph, owner, 1, cudaGraphUserObjectMove),
-        "give memory to a graph");
-  capture_id_ = id;
-  return graph_ = created;
+void* CudaStream::allocate_for(GraphMemory& graph, std::size_t bytes) {
+  void* const memory = allocate_for(graph.timeline, bytes);
+  pool.release(memory, nullptr);
+  return memory;
 }
 
 void* CudaStream::allocate(std::size_t bytes) {
-  return capturing() ? gpu.allocate_now(bytes, false) : gpu.allocate(bytes, native());
+  // A graph may be replayed anywhere, so it cannot have memory that earlier work may still use.
+  if (is_capturing_now()) return allocate_for(timeline, bytes);
+  timeline->check_in();
+  release_unreleased();
+  return pool.allocate(bytes, this);
 }
 
 void CudaStream::release(void* memory) noexcept {
@@ -134,24 +113,24 @@ void CudaStream::release(void* memory) noexcept {
   try {
     const std::scoped_lock lock(mutex);
     unreleased_.push_back(memory);
-    if (!on_foreign_thread()) release_unreleased();
+    if (serves_this_thread()) release_unreleased();
   } catch (const std::exception& failure) {
     core::log(LogLevel::debug, failure.what());
   }
 }
 
 void CudaStream::release_unreleased() {
-  const CurrentGpu current(gpu);
-  const RelaxedCapture relaxed;
-  std::erase(unreleased_, nullptr);
   if (unreleased_.empty()) return;
-  if (GraphMemory* const graph = graph_memory()) {
-    // The replays may still use it.
-    graph->held.insert(graph->held.end(), unreleased_.begin(), unreleased_.end());
-  } else {
-    for (void* const memory : unreleased_) ignore(cudaFreeAsync(memory, native()));
+  const CurrentGpu current(gpu);
+  GraphMemory* const graph = graph_memory();
+  for (void* const memory : std::exchange(unreleased_, {})) {
+    // The replays may still use it. Graph::capture sees for itself what they do.
+    if (graph != nullptr && !capture) pool.note_use(memory, {graph->timeline, core::last_ticket});
+    pool.release(memory, graph != nullptr ? nullptr : this);
   }
-  unreleased_.clear();
+  // No other thread could ask for this later.
+  if (only_thread_ && graph == nullptr)
+    timeline->fence_for(timeline->ticket(), core::Request::urgent);
 }
 
 std::byte* CudaStream::scratch(std::size_t bytes) {
@@ -163,10 +142,10 @@ std::byte* CudaStream::scratch(std::size_t bytes) {
   if (graph != nullptr) {
     // Earlier nodes keep the old block, so doubling bounds the total.
     bytes = std::max(bytes, 2 * memory.size());
-    memory = {static_cast<std::byte*>(graph->allocate(bytes, false)), bytes};
+    memory = {static_cast<std::byte*>(allocate_for(*graph, bytes)), bytes};
   } else {
     release(std::exchange(memory, {}).data());
-    memory = {static_cast<std::byte*>(gpu.allocate(bytes, native())), bytes};
+    memory = {static_cast<std::byte*>(allocate(bytes)), bytes};
   }
   return memory.data();
 }
@@ -175,8 +154,10 @@ unsigned* CudaStream::counters() {
   GraphMemory* const graph = graph_memory();
   unsigned*& memory = graph != nullptr ? graph->counters : direct_.counters;
   if (memory == nullptr) {
-    memory = static_cast<unsigned*>(graph != nullptr ? graph->allocate(counter_bytes, true)
-                                                     : gpu.allocate_now(counter_bytes, true));
+    void* const taken = graph != nullptr ? allocate_for(*graph, counter_bytes)
+                                         : allocate_for(timeline, counter_bytes);
+    gpu.zero_now(taken, counter_bytes);
+    memory = static_cast<unsigned*>(taken);
   }
   return memory;
 }
@@ -184,7 +165,7 @@ unsigned* CudaStream::counters() {
 ErrorRecord CudaStream::error_record() {
   if (!error_) {
     const auto give_back = [&owner = gpu](const ErrorRecord* record) {
-      owner.return_error_record(*record);
+      owner.spare_records.put(*record);
       delete record;
     };
     error_ = {new ErrorRecord(gpu.take_error_record()), give_back};
@@ -193,13 +174,24 @@ ErrorRecord CudaStream::error_record() {
   return *error_;
 }
 
-void CudaStream::wait() {
-  if (on_foreign_thread()) return;  // and the check that follows refuses
+std::shared_ptr<const core::Fence> CudaStream::new_fence(bool timed) {
+  return std::make_shared<CudaFence>(gpu, native(), timed);
+}
+
+void CudaStream::wait(void* own_handle) {
   const CurrentGpu current(gpu);
   const RelaxedCapture relaxed;
-  if (capturing())
-    throw InvalidArgument("a stream cannot be synchronized while it is being captured");
-  check(cudaStreamSynchronize(native()), "finish a stream's work");
+  check(cudaStreamSynchronize(static_cast<cudaStream_t>(own_handle)), "finish a stream's work");
+}
+
+bool CudaStream::idle() const {
+  const RelaxedCapture relaxed;
+  return is_done(cudaStreamQuery(native()));
+}
+
+void CudaStream::wait_for(const core::Fence& fence) {
+  check(cudaStreamWaitEvent(native(), static_cast<const CudaFence&>(fence).native()),
+        "make a stream wait");
 }
 
 void CudaStream::throw_recorded_error() {
@@ -207,28 +199,19 @@ void CudaStream::throw_recorded_error() {
   if (!record || capturing()) return;
   // The updates that are already enqueued must still see the flag, and a graph's may be anywhere.
   if (record == error_ && error_.use_count() == 2) {
-    wait();
+    wait(handle);
   } else {
     check(cudaDeviceSynchronize(), "finish a graph's work");
   }
   const std::scoped_lock lock(gpu.reporting);
   if (!record->flagged()) return;
-  const Finding finding = record->host->finding;
+  const HostError found = *record->host;
   gpu.clear(*record);
-  finding.throw_error();
+  found.throw_error();
 }
 
 void CudaStream::copy(const ConstTensorView& source, const TensorView& destination) {
   cuda::copy(core::problem_of(Copy{source, destination}), *this);
-}
-
-void CudaStream::transfer(const void* source, void* destination, std::size_t bytes, bool to_host) {
-  if (capturing()) throw InvalidArgument("upload and download cannot be captured in a graph");
-  const RelaxedCapture relaxed;
-  check(cudaMemcpyAsync(destination, source, bytes,
-                        to_host ? cudaMemcpyDeviceToHost : cudaMemcpyHostToDevice, native()),
-        "copy between host and GPU");
-  wait();  // CUDA does not promise to have read even pageable memory yet
 }
 
 dim3 CudaStream::grid_of(std::int64_t blocks) {

@@ -25,9 +25,23 @@ struct WorkingMemory {
   unsigned* counters = nullptr;
 };
 
+/// Owned by a CUDA graph. CUDA destroys it on a thread that may not call CUDA.
+struct GraphMemory : WorkingMemory {
+  GraphMemory() = default;
+  ~GraphMemory();
+  GraphMemory(const GraphMemory&) = delete;
+  GraphMemory& operator=(const GraphMemory&) = delete;
+
+  /// The graph's memory is pending in the pool until this ends.
+  std::shared_ptr<core::Timeline> timeline;
+  /// Of streams that were destroyed during the capture, when no last fence could be recorded.
+  std::vector<std::shared_ptr<core::Timeline>> unfinished;
+  std::shared_ptr<const ErrorRecord> error;
+};
+
 class CudaStream final : public detail::StreamState {
  public:
-  CudaStream(Gpu& on, std::optional<void*> borrowed);
+  CudaStream(Gpu& on, Priority priority, std::optional<void*> borrowed);
   ~CudaStream() override;
 
   void* activate() override;
@@ -38,10 +52,26 @@ class CudaStream final : public detail::StreamState {
   void release(void* memory) noexcept override;
   std::byte* scratch(std::size_t bytes) override;
   void check_values(const core::ViewedValues& values) override;
-  void wait() override;
   void throw_recorded_error() override;
   void copy(const ConstTensorView& source, const TensorView& destination) override;
-  void transfer(const void* source, void* destination, std::size_t bytes, bool to_host) override;
+  void process(core::RegionStep step, std::span<const core::Region> regions,
+               const std::string& call) override;
+
+  [[nodiscard]] bool capturing() const override;
+  [[nodiscard]] bool serves_this_thread() const override;
+  std::shared_ptr<const core::Fence> new_fence(bool timed) override;
+  void wait(void* own_handle) override;
+  [[nodiscard]] bool idle() const override;
+  void wait_for(const core::Fence& fence) override;
+
+  [[nodiscard]] core::MemoryKind kind_of(std::span<const std::byte> memory) const override;
+  void transfer(const void* source, void* destination, std::size_t bytes) override;
+  bool try_prefetch(std::span<const std::byte> memory, bool to_host) override;
+  bool try_attach(std::span<const std::byte> memory) override;
+
+  void begin_capture() override;
+  std::function<void()> end_capture() override;
+  void abandon_capture() noexcept override;
 
   [[nodiscard]] cudaStream_t native() const { return static_cast<cudaStream_t>(handle); }
   unsigned* counters();
@@ -76,11 +106,14 @@ class CudaStream final : public detail::StreamState {
   std::shared_ptr<void> blas, dnn;
 
  private:
-  struct GraphMemory;
-
   void release_unreleased();
-  [[nodiscard]] bool on_foreign_thread() const;
-  [[nodiscard]] bool capturing() const;
+  /// Usable on any stream at once, and kept until `user` ends or the memory is released.
+  void* allocate_for(const std::shared_ptr<core::Timeline>& user, std::size_t bytes);
+  void* allocate_for(GraphMemory& graph, std::size_t bytes);
+  [[nodiscard]] bool is_legacy() const { return handle == nullptr || native() == cudaStreamLegacy; }
+  /// With the GPU current.
+  [[nodiscard]] bool is_capturing_now() const;
+  void dismiss_stand_in();
   /// Null unless the stream is being captured.
   GraphMemory* graph_memory();
   [[nodiscard]] CUfunction function_of(const void* kernel, bool has_dynamic_memory) const;
@@ -90,7 +123,8 @@ class CudaStream final : public detail::StreamState {
   bool owned_;
   /// Set for cudaStreamPerThread, which names another stream on every other thread.
   std::optional<std::thread::id> only_thread_;
-  bool known_uncaptured_ = false;  ///< for the rest of this turn
+  std::optional<void*> legacy_handle_;  ///< while another stream stands in for it
+  bool known_uncaptured_ = false;       ///< for the rest of this turn
   mutable std::unordered_map<const void*, CUfunction> functions_;
   WorkingMemory direct_;
   std::shared_ptr<const ErrorRecord> error_;

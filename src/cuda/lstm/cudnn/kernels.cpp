@@ -102,4 +102,10 @@ void list_cudnn_kernels(core::KernelList& kernels) {
   }
 }
 
+void list_cudnn_version(std::vector<LibraryVersion>& libraries) {
+  const std::size_t number = cudnnGetVersion();
+  libraries.push_back(
+      {"cuDNN", fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100)});
+}
+
 }  // namespace dlops::cuda

@@ -1,6 +1,7 @@
 // What cuDNN makes of a problem, remembered for the whole process.
 
 #include "cuda/lstm/cudnn/plan.hpp"
+#include "runtime/pool.hpp"
 
 #include <array>
 #include <map>
@@ -52,12 +53,12 @@ void rehearse(cudnnHandle_t handle, const Calls& calls, const core::LstmSizes& s
   const std::size_t bytes = std::max(
       {space.weights, space.inference_work, space.training_work, space.reserve, array_bytes});
   const auto finish = [&](float* memory) {
-    gpu.discard({memory});
+    gpu.pool->release(memory, nullptr);
     cudnnSetStream(handle, nullptr);
   };
   const Rehearsal rehearsal;
   const std::unique_ptr<float, decltype(finish)> memory(
-      static_cast<float*>(gpu.allocate_now(bytes, false)), finish);
+      static_cast<float*>(gpu.pool->allocate(bytes, nullptr)), finish);
   float* const any = memory.get();
   Arrays arrays{any, any, any, any, any, any, any, any, any, any, any, any, any, any, any, any};
   rehearsal.begin(handle);

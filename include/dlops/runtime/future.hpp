@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "dlops/core/version.hpp"
+
+namespace dlops::inline v1 {
+
+namespace detail {
+class Transfer;
+}  // namespace detail
+
+template <class T = void>
+class Future;
+
+/// A transfer in progress. Copies refer to the same one, and any thread may use them. If it still
+/// reads or writes the caller's own memory, destroying the last copy finishes it.
+template <>
+class DLOPS_API Future<void> {
+ public:
+  /// A transfer that has finished.
+  Future() = default;
+  explicit Future(std::shared_ptr<detail::Transfer> transfer) : transfer_(std::move(transfer)) {}
+
+  /// Whether `get` would return without waiting for the device.
+  [[nodiscard]] bool ready() const;
+
+  /// Finishes the transfer, and then does its stream's `check`. It may be called again.
+  void get() const;
+
+ private:
+  std::shared_ptr<detail::Transfer> transfer_;
+};
+
+/// A download that keeps its own result. Destroying it never waits.
+template <class T>
+class Future {
+ public:
+  Future(Future<> transfer, std::shared_ptr<const T> result)
+      : result_(std::move(result)), transfer_(std::move(transfer)) {}
+
+  [[nodiscard]] bool ready() const { return transfer_.ready(); }
+
+  [[nodiscard]] T get() const {
+    transfer_.get();
+    return *result_;
+  }
+
+ private:
+  std::shared_ptr<const T> result_;
+  Future<> transfer_;
+};
+
+}  // namespace dlops::inline v1

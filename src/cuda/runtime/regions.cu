@@ -1,0 +1,113 @@
+#include "core/regions.hpp"
+#include "cuda/device.cuh"
+#include "cuda/runtime/stream.hpp"
+
+namespace dlops::cuda {
+
+namespace {
+
+using core::Region;
+using core::RegionStep;
+
+constexpr int block_threads = 256;
+constexpr int each = 4;  ///< quads of 16 bytes that a thread has in flight
+constexpr int tile_bytes = block_threads * each * sizeof(uint4);
+
+/// As many regions as fit in a launch's arguments.
+struct Table {
+  static constexpr int capacity = 64;
+
+  int count;
+  std::int64_t first_tile[capacity + 1];
+  Region regions[capacity];
+};
+
+/// For whole, aligned tiles. Returns false if a comparison has met any difference.
+__device__ bool process_quads(RegionStep step, bool swaps, uint4* data, uint4* stash) {
+  uint4 own[each], stashed[each];
+#pragma unroll
+  for (int i = 0; i < each; ++i) {
+    own[i] = data[i * block_threads];
+    stashed[i] = swaps || step == RegionStep::compare ? stash[i * block_threads] : own[i];
+  }
+  unsigned difference = 0;
+#pragma unroll
+  for (int i = 0; i < each; ++i) {
+    if (step != RegionStep::compare) stash[i * block_threads] = own[i];
+    if (swaps) data[i * block_threads] = stashed[i];
+    difference |= (own[i].x ^ stashed[i].x) | (own[i].y ^ stashed[i].y) |
+                  (own[i].z ^ stashed[i].z) | (own[i].w ^ stashed[i].w);
+  }
+  return step != RegionStep::compare || difference == 0;
+}
+
+template <class Bits>
+__device__ void process_elements(RegionStep step, bool swaps, const Region& region,
+                                 std::int64_t tile, const std::string* call,
+                                 const ErrorRecord& error) {
+  constexpr int elements = tile_bytes / sizeof(Bits);
+  auto* const data = static_cast<Bits*>(region.data);
+  auto* const stash = static_cast<Bits*>(region.stash);
+  const std::int64_t end = min(region.count, (tile + 1) * elements);
+  for (std::int64_t at = (tile * elements) + thread_index(); at < end; at += block_threads) {
+    if (step != RegionStep::compare) {
+      const Bits own = data[at];
+      if (swaps) data[at] = stash[at];
+      stash[at] = own;
+      continue;
+    }
+    core::Mismatch found{};
+    found.call = call;
+    if (!core::differs<Bits>(region, at, found)) continue;
+    if (atomicCAS(&error.device->flagged, 0, 1) == 0) {
+      error.host->mismatch = found;
+      raise(error, {});
+    }
+    return;
+  }
+}
+
+/// A block takes tiles of 16 KiB, and looks at single elements only where it has to.
+__global__ void __launch_bounds__(block_threads)
+    regions_kernel(const __grid_constant__ Table table, RegionStep step, const std::string* call,
+                   ErrorRecord error) {
+  await_inputs();
+  admit_next_kernel();
+  int index = 0;
+  for (std::int64_t next = blockIdx.x; next < table.first_tile[table.count]; next += gridDim.x) {
+    while (next >= table.first_tile[index + 1]) ++index;
+    const Region& region = table.regions[index];
+    const std::int64_t tile = next - table.first_tile[index];
+    const auto element_bytes = static_cast<int>(size_of(region.dtype));
+    const bool swaps = step == RegionStep::exchange && region.updated;
+    if (aligned_for_quads(region.data) && (tile + 1) * tile_bytes <= region.count * element_bytes) {
+      const std::int64_t quad = (tile * block_threads * each) + thread_index();
+      const bool equal = process_quads(step, swaps, static_cast<uint4*>(region.data) + quad,
+                                       static_cast<uint4*>(region.stash) + quad);
+      if (step != RegionStep::compare || __syncthreads_and(equal ? 1 : 0) != 0) continue;
+    }
+    if (element_bytes == 2) process_elements<std::uint16_t>(step, swaps, region, tile, call, error);
+    if (element_bytes == 4) process_elements<std::uint32_t>(step, swaps, region, tile, call, error);
+    if (element_bytes == 8) process_elements<std::uint64_t>(step, swaps, region, tile, call, error);
+  }
+}
+
+}  // namespace
+
+void CudaStream::process(RegionStep step, std::span<const Region> regions,
+                         const std::string& call) {
+  while (!regions.empty()) {
+    Table table{};
+    table.count = static_cast<int>(std::min<std::size_t>(regions.size(), Table::capacity));
+    for (int index = 0; index < table.count; ++index) {
+      const Region& region = table.regions[index] = regions[index];
+      const auto bytes = region.count * static_cast<std::int64_t>(size_of(region.dtype));
+      table.first_tile[index + 1] = table.first_tile[index] + numerics::ceil_div(bytes, tile_bytes);
+    }
+    launch(regions_kernel, resident_blocks(table.first_tile[table.count], 4), block_threads, table,
+           step, &call, error_record());
+    regions = regions.subspan(table.count);
+  }
+}
+
+}  // namespace dlops::cuda
