@@ -81,7 +81,7 @@ const char* bridge_mlp_step(Bridge* bridge) {
 }
 
 const char* bridge_mlp_loss(Bridge* bridge, float* loss) {
-  return guarded(bridge, [&] { *loss = bridge->task->loss(); });
+  return guarded(bridge, [&] { *loss = bridge->task->loss().get(); });
 }
 
 /// One product of a CPU layer, written over the operand that `pass` selects: 0 for y, 1 for x and

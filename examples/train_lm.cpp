@@ -5,13 +5,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <sstream>
 
+#include "common/captured_step.hpp"
 #include "common/data_error.hpp"
 #include "common/optimizer.hpp"
 #include "common/program.hpp"
+#include "common/progress.hpp"
 #include "lm/checkpoint.hpp"
 #include "lm/model.hpp"
 #include "lm/text.hpp"
@@ -69,7 +72,8 @@ Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, cons
 std::int64_t resume(const dlops::Stream& stream, const LmFlags& flags, Checkpoint& checkpoint,
                     const Training& training, std::int64_t steps) {
   if (!checkpoint.restore()) return 0;
-  const auto taken = dlops::to_vector<std::int64_t>(stream, training.optimizer.steps_taken())[0];
+  const auto taken =
+      dlops::item_async<std::int64_t>(stream, training.optimizer.steps_taken()).get();
   if (taken < 0 || taken > steps)
     throw DataError(flags.checkpoint.value(), "it is at step ", taken, ", but this run ends at ",
                     steps);
@@ -87,36 +91,39 @@ void train(const dlops::Stream& stream, LanguageModel& model, const Windows& win
   const std::int64_t first = checkpoint ? resume(stream, flags, *checkpoint, training, steps) : 0;
   if (checkpoint && first < steps) checkpoint->require_writable();
 
-  const LanguageModel::State zeros = model.zero_state(windows.batch());
   const LanguageModel::State after = model.zero_state(windows.batch());
-  // A download waits for the GPU, so the losses stay on the device until they are reported.
-  const dlops::Tensor losses{{report_steps}, dlops::DType::f32, stream};
-  std::int64_t unreported = 0;
-  const Clock::time_point start = Clock::now();
-  Clock::time_point last_save = start;
-
-  for (std::int64_t step = first; step < steps; ++step) {
-    const std::int64_t index = step % windows.count();
-    const auto [inputs, targets] = windows[index];
-    model.learn(inputs, targets, index == 0 ? zeros : training.state, after, dropout, step,
-                losses.slice(0, unreported, unreported + 1));
+  const dlops::Tensor loss{{}, dlops::DType::f32, stream};
+  const auto learn = [&](Batch window) {
+    // The optimizer counts its steps on the device, so each replay draws new dropout masks.
+    model.learn(window[0], window[1], training.state, after, dropout,
+                training.optimizer.steps_taken(), loss);
     dlops::run(stream, dlops::Copy{after.h, training.state.h});
     dlops::run(stream, dlops::Copy{after.c, training.state.c});
-    const double progress = static_cast<double>(step) / static_cast<double>(schedule_steps);
-    training.optimizer.step(peak_learning_rate * (1 - progress));
+    training.optimizer.step();
+  };
+  CapturedStep training_step{stream, learn};
+  dlops::Prefetcher prefetcher = windows.prefetch(stream, first, steps);
+  Progress progress{steps, report_steps};
+  Clock::time_point last_save = Clock::now();
 
-    ++unreported;
-    if ((step + 1) % report_steps == 0 || step + 1 == steps) {
-      const double total = total_of(stream, losses.slice(0, 0, unreported));
-      print_progress(step + 1, steps, total / static_cast<double>(unreported), start);
-      unreported = 0;
+  for (std::int64_t step = first; const auto window = prefetcher.next(); ++step) {
+    if (step % windows.count() == 0) {  // the strips start again
+      dlops::run(stream, dlops::Fill{.out = training.state.h, .value = 0});
+      dlops::run(stream, dlops::Fill{.out = training.state.c, .value = 0});
     }
+    const double done = static_cast<double>(step) / static_cast<double>(schedule_steps);
+    training.optimizer.set_learning_rate(peak_learning_rate * (1 - done));
+    training_step.run(*window);
+    progress.add(step + 1, dlops::item_async<float>(stream, loss));
+
     const bool is_due = Clock::now() - last_save >= std::chrono::seconds(flags.checkpoint_seconds);
     if (checkpoint && is_due && step + 1 < steps) {
+      progress.flush();  // so that a step's error is thrown before its results are saved
       checkpoint->save();
       last_save = Clock::now();
     }
   }
+  progress.flush();
   if (checkpoint && (first < steps || steps == 0)) checkpoint->save();
 }
 
@@ -124,14 +131,17 @@ void train(const dlops::Stream& stream, LanguageModel& model, const Windows& win
 double validation_loss(const dlops::Stream& stream, LanguageModel& model, const Windows& windows) {
   const LanguageModel::State state = model.zero_state(windows.batch());
   const dlops::Tensor losses{{windows.count()}, dlops::DType::f32, stream};
-  for (std::int64_t index = 0; index < windows.count(); ++index) {
-    const auto [inputs, targets] = windows[index];
+  dlops::Prefetcher prefetcher = windows.prefetch(stream, 0, windows.count());
+  for (std::int64_t index = 0; const auto window = prefetcher.next(); ++index) {
+    const dlops::TensorView& inputs = (*window)[0];
+    const dlops::TensorView& targets = (*window)[1];
     dlops::run(stream, dlops::CrossEntropy{.logits = model.predict(inputs, state).transpose(),
                                            .target = targets,
                                            .loss = losses.slice(0, index, index + 1),
                                            .reduction = dlops::Reduction::sum});
   }
-  return total_of(stream, losses) / static_cast<double>(windows.targets());
+  const std::vector sums = dlops::to_vector<float>(stream, losses);
+  return std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(windows.targets());
 }
 
 /// Picks a character by its logit, with `chance` in [0, 1).
@@ -171,7 +181,7 @@ std::uint64_t run(const LmFlags& flags) {
   const std::size_t held_out = ids.size() / 10;
   fmt::print("text: {} characters, {} different; the last {} are held out\n", ids.size(),
              text.alphabet.size(), held_out);
-  const Windows windows{stream, ids.first(ids.size() - held_out)};
+  const Windows windows{ids.first(ids.size() - held_out)};
   LanguageModel model{stream,
                       {std::ssize(text.alphabet), embedding_width, flags.hidden, flags.layers,
                        Windows::max_steps, windows.batch()},
@@ -179,7 +189,7 @@ std::uint64_t run(const LmFlags& flags) {
   train(stream, model, windows, text, flags);
   print_sample(stream, model, text, flags.seed);
   fmt::print("validation loss: {:.4f}\n",
-             validation_loss(stream, model, Windows{stream, ids.last(held_out)}));
+             validation_loss(stream, model, Windows{ids.last(held_out)}));
   return weights_checksum(stream, model.parameters());
 }
 

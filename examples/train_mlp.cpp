@@ -4,17 +4,18 @@
 // Read common/mlp.hpp first: it has the forward and backward passes.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <dlops/dlops.hpp>
-#include <numeric>
-#include <span>
 #include <vector>
 
-#include "common/image_batcher.hpp"
+#include "common/captured_step.hpp"
+#include "common/image_batches.hpp"
 #include "common/image_set.hpp"
 #include "common/mlp.hpp"
 #include "common/optimizer.hpp"
 #include "common/program.hpp"
+#include "common/progress.hpp"
 #include "common/synthetic.hpp"
 
 namespace examples {
@@ -26,62 +27,54 @@ constexpr double peak_learning_rate = 2e-3;
 constexpr double weight_decay = 0.05;
 constexpr double dropout = 0.1;
 
-std::vector<std::int64_t> all_indices(const ImageSet& images) {
-  std::vector<std::int64_t> indices(images.count);
-  std::iota(indices.begin(), indices.end(), 0);
-  return indices;
-}
-
-/// The batch that starts at `first`. The last one may be short.
-std::span<const std::int64_t> batch_at(std::span<const std::int64_t> order, std::int64_t first) {
-  return order.subspan(first, std::min(batch_size, std::ssize(order) - first));
-}
-
 void train(const dlops::Stream& stream, Mlp& model, const ImageSet& images, const Flags& flags) {
-  const std::int64_t epoch_steps = (images.count + batch_size - 1) / batch_size;
-  const std::int64_t schedule_steps = flags.epochs * epoch_steps;
+  const ImageBatches batches{images, batch_size};
+  const std::int64_t schedule_steps = flags.epochs * batches.count();
   const std::int64_t steps = std::min(schedule_steps, flags.steps.value_or(schedule_steps));
 
   Optimizer optimizer{stream, model.parameters(), weight_decay};
-  ImageBatcher batcher{stream, batch_size, images.features()};
-  std::vector<std::int64_t> order = all_indices(images);
-  // A download waits for the GPU, so the losses stay on the device until an epoch ends.
-  const dlops::Tensor losses{{epoch_steps}, dlops::DType::f32, stream};
-  const Clock::time_point start = Clock::now();
-
-  for (std::int64_t step = 0; step < steps; ++step) {
-    const std::int64_t slot = step % epoch_steps;
-    if (slot == 0) dlops::shuffle(order, {.seed = flags.seed, .call = step});
-    const auto [x, labels] = batcher.upload(images, batch_at(order, slot * batch_size));
-
-    const dlops::ConstTensorView logits = model.forward(x, {.p = dropout, .step = step});
-    dlops::run(stream, dlops::CrossEntropy{.logits = logits,
-                                           .target = labels,
-                                           .loss = losses.slice(0, slot, slot + 1),
-                                           .grad_logits = model.grad_output()});
+  const dlops::Tensor loss{{}, dlops::DType::f32, stream};
+  const auto learn = [&](Batch batch) {
+    const dlops::TensorView& x = batch[0];
+    const dlops::TensorView& labels = batch[1];
+    // The optimizer counts its steps on the device, so each replay draws new masks.
+    const dlops::ConstTensorView logits =
+        model.forward(x, {.p = dropout, .step = optimizer.steps_taken()});
+    dlops::run(
+        stream,
+        dlops::CrossEntropy{
+            .logits = logits, .target = labels, .loss = loss, .grad_logits = model.grad_output()});
     model.backward();
-    // The decay is linear because std::cos differs between machines, and the weights would too.
-    const double progress = static_cast<double>(step) / static_cast<double>(schedule_steps);
-    optimizer.step(peak_learning_rate * (1 - progress));
+    optimizer.step();
+  };
+  CapturedStep training_step{stream, learn};
+  dlops::Prefetcher prefetcher = batches.prefetch(stream, steps, flags.seed);
+  Progress progress{steps, batches.count()};
 
-    if (slot + 1 == epoch_steps || step + 1 == steps) {
-      const double total = total_of(stream, losses.slice(0, 0, slot + 1));
-      print_progress(step + 1, steps, total / static_cast<double>(slot + 1), start);
-    }
+  for (std::int64_t step = 0; const auto batch = prefetcher.next(); ++step) {
+    // The decay is linear because std::cos differs between machines, and the weights would too.
+    const double done = static_cast<double>(step) / static_cast<double>(schedule_steps);
+    optimizer.set_learning_rate(peak_learning_rate * (1 - done));
+    training_step.run(*batch);
+    // The copy is in the stream's order, so the next step may overwrite `loss`.
+    progress.add(step + 1, dlops::item_async<float>(stream, loss));
   }
+  progress.flush();
 }
 
 double accuracy(const dlops::Stream& stream, Mlp& model, const ImageSet& images) {
-  ImageBatcher batcher{stream, batch_size, images.features()};
-  const std::vector<std::int64_t> order = all_indices(images);
+  const ImageBatches batches{images, batch_size};
+  dlops::Prefetcher prefetcher = batches.prefetch(stream, batches.count());
+  std::vector<dlops::Future<std::vector<float>>> outputs;
+  while (const auto batch = prefetcher.next())
+    outputs.push_back(dlops::to_vector_async<float>(stream, model.forward(batch->front())));
+
   std::int64_t correct = 0;
-  for (std::int64_t first = 0; first < images.count; first += batch_size) {
-    const dlops::TensorView x = batcher.upload(images, batch_at(order, first)).x;
-    const std::vector logits = dlops::to_vector<float>(stream, model.forward(x));
-    for (std::int64_t row = 0; row < x.size(0); ++row) {
-      const auto scores = std::span{logits}.subspan(row * ImageSet::classes, ImageSet::classes);
-      const auto predicted = std::ranges::max_element(scores) - scores.begin();
-      if (predicted == images.labels[first + row]) ++correct;
+  for (std::size_t image = 0; const auto& output : outputs) {
+    const std::vector logits = output.get();
+    for (auto row = logits.begin(); row != logits.end(); row += ImageSet::classes) {
+      const auto predicted = std::max_element(row, row + ImageSet::classes) - row;
+      if (predicted == images.labels[image++]) ++correct;
     }
   }
   return static_cast<double>(correct) / static_cast<double>(images.count);
@@ -102,11 +95,14 @@ std::uint64_t run_synthetic(const dlops::Stream& stream, const Flags& flags) {
   constexpr std::int64_t epoch_steps = 25;
   const std::int64_t steps = flags.steps.value_or(flags.epochs * epoch_steps);
   SyntheticTask task{stream, flags.seed};
-  const Clock::time_point start = Clock::now();
+  const dlops::Graph graph = dlops::Graph::capture(stream, [&] { task.step(); });
+  Progress progress{steps, epoch_steps};
   for (std::int64_t step = 1; step <= steps; ++step) {
-    task.step();
-    if (step % epoch_steps == 0 || step == steps) print_progress(step, steps, task.loss(), start);
+    graph.replay();
+    // The batch never changes, so the latest loss says more than a mean would.
+    if (progress.ends_line(step)) progress.add(step, task.loss());
   }
+  progress.flush();
   return weights_checksum(stream, task.model().parameters());
 }
 

@@ -14,7 +14,7 @@ namespace examples {
 /// The dropout of one training step. The default drops nothing.
 struct DropoutPlan {
   double p = 0;
-  std::int64_t step = 0;
+  dlops::Counter step{};  ///< Picks the masks. In a graph it must be a view, or they never change.
 };
 
 /// Dense layers with ReLU, and optionally dropout, between them. It owns every tensor that a step

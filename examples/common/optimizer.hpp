@@ -14,7 +14,8 @@ class Optimizer {
   Optimizer(const dlops::Stream& stream, std::span<const Parameter> parameters, double weight_decay)
       : stream_(stream),
         weight_decay_(weight_decay),
-        step_(dlops::Tensor::zeros({}, dlops::DType::i64, stream)) {
+        step_(dlops::Tensor::zeros({}, dlops::DType::i64, stream)),
+        learning_rate_(dlops::Tensor::zeros({}, dlops::DType::f64, stream)) {
     const auto new_moment = [&](const dlops::Dims& shape) {
       return moments_.emplace_back(dlops::Tensor::zeros(shape, dlops::DType::f32, stream)).view();
     };
@@ -27,11 +28,16 @@ class Optimizer {
     }
   }
 
-  void step(double learning_rate) {
+  /// The rate lies in a tensor, so that it can change between the replays of a captured `step`.
+  void set_learning_rate(double rate) {
+    dlops::run(stream_, dlops::Fill{.out = learning_rate_, .value = rate});
+  }
+
+  void step() {
     dlops::run(stream_, dlops::ClipGradNorm{.gradients = gradients_, .max_norm = 1.0});
     dlops::run(stream_, dlops::AdamW{.parameters = parameters_,
                                      .step = step_,
-                                     .learning_rate = learning_rate,
+                                     .learning_rate = learning_rate_,
                                      .weight_decay = weight_decay_});
   }
 
@@ -42,6 +48,7 @@ class Optimizer {
   dlops::Stream stream_;
   double weight_decay_;
   dlops::Tensor step_;
+  dlops::Tensor learning_rate_;
   std::vector<dlops::Tensor> moments_;
   std::vector<dlops::TensorView> gradients_;
   std::vector<dlops::AdamWParameter> parameters_;

@@ -37,7 +37,7 @@ class SyntheticTask {
     }
   }
 
-  /// On a GPU this only enqueues, and so can be captured in a CUDA graph.
+  /// It only runs ops, and so can be captured in a graph.
   void step() {
     const dlops::ConstTensorView prediction = model_.forward(x_);
     dlops::run(stream_, dlops::MseLoss{.input = prediction,
@@ -48,8 +48,10 @@ class SyntheticTask {
     dlops::run(stream_, dlops::Sgd{.parameters = parameters_, .learning_rate = learning_rate});
   }
 
-  /// The last step's loss. It waits for the stream.
-  [[nodiscard]] float loss() const { return dlops::to_vector<float>(stream_, loss_).front(); }
+  /// The last step's loss.
+  [[nodiscard]] dlops::Future<float> loss() const {
+    return dlops::item_async<float>(stream_, loss_);
+  }
 
   [[nodiscard]] const Mlp& model() const { return model_; }
 

@@ -70,9 +70,9 @@ class LanguageModel {
   }
 
   /// One window of truncated backpropagation: it writes the mean loss, the state after the window
-  /// and every parameter's gradient.
+  /// and every parameter's gradient. `step` picks the dropout's masks.
   void learn(const dlops::ConstTensorView& ids, const dlops::ConstTensorView& targets,
-             const State& before, const State& after, double dropout, std::int64_t step,
+             const State& before, const State& after, double dropout, const dlops::Counter& step,
              const dlops::TensorView& loss) {
     dlops::LstmForward lstm = embed(ids, before, after);
     lstm.saved = &saved_;

@@ -84,6 +84,11 @@ class Training(Case):
         self.assertEqual(checksum(self.train(DLOPS_CPU_TARGET="scalar")), expected)
         self.assertNotEqual(checksum(self.train("--seed 1")), expected)
 
+    def test_replays_give_the_weights_of_direct_calls(self):
+        """The checksum is that of a loop with no graph. The windows have 38 and 39 steps."""
+        self.text.write_bytes(b"the quick brown fox " * 17 + b"jumps")
+        self.assertEqual(checksum(self.train()), "bb47d3bf02e403b8")
+
     def test_steps_stops_early(self):
         self.assertEqual(list(losses(self.train())), [6])
         self.assertEqual(list(losses(self.train("--steps 4"))), [4])
@@ -151,6 +156,12 @@ class Checkpoints(Case):
         self.assertEqual(checksum(output), expected)
         self.assertEqual(checksum(self.train(saves=True)), expected)
         self.assertEqual(set(self.folder.iterdir()), {self.text, self.checkpoint})
+
+    def test_saving_after_every_step_changes_no_report(self):
+        saving = self.train("--epochs 30 --checkpoint-seconds 0", saves=True)
+        plain = self.train("--epochs 30")
+        self.assertEqual(list(losses(saving)), [50, 60])
+        self.assertEqual((losses(saving), checksum(saving)), (losses(plain), checksum(plain)))
 
     def test_a_killed_run_resumes(self):
         command = self.command("--epochs 1000000 --checkpoint-seconds 0", saves=True)

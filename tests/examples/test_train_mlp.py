@@ -86,6 +86,10 @@ class Reproducibility(unittest.TestCase):
     def setUpClass(cls):
         cls.expected = both_checksums("--device cpu --threads 1")
 
+    def test_replays_give_the_weights_of_direct_calls(self):
+        """The checksums are those of loops with no graph."""
+        self.assertEqual(self.expected, ("047f6e7ef288230a", "4922876b6dce681a"))
+
     def test_threads(self):
         for threads in (2, 3):
             with self.subTest(threads=threads):
