@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Packages the library in build/, then builds and runs tests/consumer outside the tree: once with
-# find_package on the unpacked archive, and once with FetchContent. Arguments go to the latter's
-# CMake; with build/'s options it reuses build/'s objects through ccache.
+# Packages build/ and runs the packaged command. Then builds and runs tests/consumer outside the
+# tree: once with find_package on the unpacked archive, and once with FetchContent. Arguments go to
+# the latter's CMake; with build/'s options it reuses build/'s objects through ccache.
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/environment.sh"
 source "$root/scripts/packages.sh"
@@ -31,6 +31,11 @@ mkdir "$work/archive"
 tar -xzf "$work"/packages/dlops-*.tar.gz -C "$work/archive" --strip-components=1
 dpkg-deb --extract "$work"/packages/dlops_*.deb "$work/deb"
 diff -r "$work/archive" "$work/deb/usr"
+
+if grep -qiE '^DLOPS_COMMAND:BOOL=(ON|TRUE|YES|Y|1)$' "$build/CMakeCache.txt"; then
+  # It must find the library beside it, wherever the archive is unpacked.
+  env -u LD_LIBRARY_PATH "$work/archive/bin/dlops" selftest --device cpu
+fi
 
 run_consumer found -DCMAKE_PREFIX_PATH="$work/archive"
 run_consumer fetched -DFETCH_DLOPS_FROM="$root" "$@"
