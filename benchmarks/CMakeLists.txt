@@ -36,6 +36,13 @@ if(DLOPS_HAS_CUDA)
   dlops_add_benchmark(gemm_sweep gemm_sweep.cpp LIBRARIES CUDA::cudart_static)
   dlops_add_benchmark(overhead_gpu host_overhead.cpp common/launches_gpu.cpp
     LIBRARIES CUDA::cudart_static CUDA::cuda_driver)
+  dlops_add_benchmark(transfer_gpu transfer_gpu.cpp LIBRARIES CUDA::cudart_static fmt::fmt)
+  if(TARGET CUDA::cupti)
+    dlops_add_benchmark(runtime_gpu runtime_gpu.cpp
+      LIBRARIES dlops_example_models CUDA::cupti fmt::fmt)
+  endif()
+  # The library does the work that these two time.
+  set_source_files_properties(runtime_gpu.cpp transfer_gpu.cpp PROPERTIES COMPILE_OPTIONS -O1)
   if(DLOPS_HAS_CUBLAS)
     dlops_add_benchmark(dense_gpu dense_gpu.cpp
       LIBRARIES CUDA::cudart_static CUDA::cublas CUDA::cublasLt)

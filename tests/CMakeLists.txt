@@ -3,17 +3,44 @@ dlops_require(Catch2 "catch2 (on Ubuntu 24.04, libcatch2-dev)" CONFIG)
 set(skip_exit_code 77)
 
 add_library(dlops_test_settings INTERFACE)
-target_include_directories(dlops_test_settings INTERFACE . ../src)
-target_link_libraries(dlops_test_settings INTERFACE
-  dlops::dlops Catch2::Catch2 OpenMP::OpenMP_CXX Threads::Threads)
+target_include_directories(dlops_test_settings INTERFACE . ../src ../benchmarks)
+target_link_libraries(dlops_test_settings INTERFACE Catch2::Catch2 OpenMP::OpenMP_CXX Threads::Threads)
 target_compile_definitions(dlops_test_settings INTERFACE
   DLOPS_CATCH_VERSION=${Catch2_VERSION_MAJOR} DLOPS_SKIP_EXIT_CODE=${skip_exit_code})
 
 function(dlops_test_target target optimization)
   dlops_compile_options(${target})
   target_compile_options(${target} PRIVATE ${optimization})
-  target_link_libraries(${target} PRIVATE dlops_test_settings)
+  target_link_libraries(${target} PRIVATE dlops::dlops dlops_test_settings)
 endfunction()
+
+function(dlops_set_test_properties test label)
+  # Some tests use more threads than there are cores, where spinning workers would crawl.
+  set_tests_properties(${test} PROPERTIES
+    ENVIRONMENT OMP_WAIT_POLICY=passive
+    FAIL_REGULAR_EXPRESSION "No tests ran"
+    LABELS ${label}
+    SKIP_RETURN_CODE ${skip_exit_code}
+    TIMEOUT 900)
+endfunction()
+
+# With Catch2 v2 this file is all of Catch2, which is slow to instrument.
+set_source_files_properties(main.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-sanitize=all)
+
+# These need no op but Copy, Fill and Checksum, so they also run on the simulated GPU.
+set(runtime_tests
+  main.cpp
+  runtime/event_test.cpp
+  runtime/graph_test.cpp
+  runtime/pool_test.cpp
+  runtime/prefetcher_test.cpp
+  runtime/threads_test.cpp
+  runtime/transfer_test.cpp
+  runtime/verification_test.cpp
+  support/process.cpp
+  support/throws.cpp)
+include(simulated/simulated.cmake)
 
 # The loops over elements, which are optimized in every build type.
 add_library(dlops_test_loops OBJECT
@@ -39,7 +66,7 @@ target_precompile_headers(dlops_test_loops PRIVATE <algorithm> <cmath> <map> <ss
 
 # The rest would take far longer to optimize than it takes to run.
 add_executable(dlops_tests
-  main.cpp
+  ${runtime_tests}
   conformance/case.cpp
   conformance/dense_test.cpp
   conformance/elementwise_test.cpp
@@ -77,23 +104,25 @@ add_executable(dlops_tests
   pitfalls/lstm_test.cpp
   pitfalls/process_test.cpp
   pitfalls/values_test.cpp
+  runtime/every_op_test.cpp
   support/allocations.cpp
   support/any_op.cpp
   support/errors.cpp
   support/layouts.cpp
   support/lstm.cpp
-  support/process.cpp
   support/training.cpp)
 dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops)
 target_precompile_headers(dlops_tests PRIVATE support/catch.hpp <variant>)
-# With Catch2 v2 this file is all of Catch2, which is slow to instrument.
-set_source_files_properties(main.cpp PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-sanitize=all)
 if(DLOPS_HAS_CUDA)
   target_sources(dlops_tests PRIVATE
-    cuda/embedding_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/sharing_test.cpp
-    cuda/size_test.cpp cuda/stream_test.cpp cuda/tile_test.cpp)
+    cuda/embedding_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/memory_test.cpp
+    cuda/nvtx_test.cpp cuda/sharing_test.cpp cuda/size_test.cpp cuda/stream_test.cpp
+    cuda/tile_test.cpp runtime/busy_stream_test.cpp)
+  add_library(nvtx_printer MODULE cuda/nvtx_printer.cpp)
+  target_include_directories(nvtx_printer SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  dlops_compile_options(nvtx_printer)
+  add_dependencies(dlops_tests nvtx_printer)
   if(DLOPS_HAS_CUDNN)
     target_sources(dlops_tests PRIVATE cuda/cudnn_test.cpp)
   endif()
@@ -102,19 +131,14 @@ endif()
 
 function(dlops_add_test area device)
   add_test(NAME ${area}.${device} COMMAND dlops_tests --warn NoAssertions "[${area}][${device}]")
-  # Some tests use more threads than there are cores, where spinning workers would crawl.
-  set_tests_properties(${area}.${device} PROPERTIES
-    ENVIRONMENT OMP_WAIT_POLICY=passive
-    FAIL_REGULAR_EXPRESSION "No tests ran"
-    LABELS ${device}
-    SKIP_RETURN_CODE ${skip_exit_code}
-    TIMEOUT 900)
+  dlops_set_test_properties(${area}.${device} ${device})
   if(device STREQUAL gpu)
     set_tests_properties(${area}.gpu PROPERTIES RESOURCE_LOCK gpu)  # some fill its memory
   endif()
 endfunction()
 
-foreach(area contract gemm dense loss update elementwise embedding lstm gradients core errors pitfalls)
+foreach(area contract gemm dense loss update elementwise embedding lstm gradients core errors pitfalls
+             runtime)
   dlops_add_test(${area} cpu)
   dlops_add_test(${area} gpu)
 endforeach()

@@ -75,6 +75,21 @@ Fill fill(Builder& builder, const Dims& shape) {
   return op;
 }
 
+Checksum hash(Builder& builder, const Dims& shape) {
+  Stage& stage = builder.stage();
+  const DType dtype = any_dtype(builder);
+  Checksum op{.input = stage.input("input", random_bits(builder.rng(), shape, dtype)),
+              .seed = builder.rng().bits(),
+              .chain = builder.flag("chain")};
+  const Array old = random_bits(builder.rng(), builder.one_element(), DType::i64);
+  op.out = op.chain ? stage.update("out", old) : stage.output("out", old.shape(), DType::i64);
+  return op;
+}
+
+DEVICE_TEST_CASE("Checksum kernels keep their guarantees", "[conformance][elementwise]") {
+  check_on_shapes(stream, /*can_be_exact=*/false, hash);
+}
+
 DEVICE_TEST_CASE("Dropout kernels keep their guarantees", "[conformance][elementwise]") {
   check_on_shapes(stream, /*can_be_exact=*/true, dropout, 1);
   check_on_shapes(stream, /*can_be_exact=*/true, dropout, 2);

@@ -39,4 +39,13 @@ std::uint64_t checksum(const Array& array, std::uint64_t seed) {
   return mix(sum);
 }
 
+std::int64_t checksum(const Checksum& op) {
+  Array input{op.input.shape(), op.input.dtype()};
+  compute(Copy{op.input, input.view()});
+  const std::uint64_t earlier = op.chain ? *op.out.data<std::int64_t>() : 0;
+  return static_cast<std::int64_t>(checksum(input, op.seed + earlier));
+}
+
+void compute(const Checksum& op) { *op.out.data<std::int64_t>() = checksum(op); }
+
 }  // namespace dlops::test::contract

@@ -29,6 +29,7 @@ void compute(const FillUniform& op);
 void compute(const FillNormal& op);
 void compute(const Copy& op);
 void compute(const Fill& op);
+void compute(const Checksum& op);
 void compute(const LstmForward& op);
 /// It repeats the forward pass instead of reading `y` and the saved state.
 void compute(const LstmBackward& op);
@@ -83,5 +84,7 @@ std::vector<bool> kept_elements(const Dropout& op);
 std::vector<std::int64_t> shuffled(std::vector<std::int64_t> values, const RandomKey& key);
 
 std::uint64_t checksum(const Array& array, std::uint64_t seed = 0);
+/// What the op leaves in `out`.
+std::int64_t checksum(const Checksum& op);
 
 }  // namespace dlops::test::contract

@@ -47,3 +47,4 @@
 {"lstm_backward", 0x1BC624E0E690AB61},
 {"lstm_forward_options", 0xB76FFDEF564D7615},
 {"lstm_backward_options", 0x6671056029F9ACDA},
+{"checksum", 0xDF0301360BBF1A87},

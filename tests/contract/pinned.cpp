@@ -163,6 +163,13 @@ AnyOp fill(Stage& stage, Rng& /*rng*/) {
   return Fill{.out = stage.output("out", {5, 1, 7}), .value = 1e-40};
 }
 
+AnyOp chained_checksum(Stage& stage, Rng& rng) {
+  return Checksum{.input = stage.input("input", random_bits(rng, {50, 1, 700}, DType::f32)),
+                  .out = stage.update("out", filled({}, 5, DType::i64)),
+                  .seed = 7,
+                  .chain = true};
+}
+
 AnyOp embedding_forward(Stage& stage, Rng& rng) {
   return EmbeddingForward{.ids = stage.input("ids", zipf_ids(rng, {3, 1, 11}, 20)),
                           .weight = stage.input("weight", uniform(rng, {20, 12})),
@@ -318,9 +325,11 @@ std::vector<Pinned> all_problems() {
     all.push_back(bag_forward(name, mode));
     all.push_back(bag_backward(name, mode));
   }
-  all.insert(all.end(), {lstm("lstm_forward", false, false), lstm("lstm_backward", false, true),
+  all.insert(all.end(), {lstm("lstm_forward", false, false),
+                         lstm("lstm_backward", false, true),
                          lstm("lstm_forward_options", true, false),
-                         lstm("lstm_backward_options", true, true)});
+                         lstm("lstm_backward_options", true, true),
+                         {"checksum", chained_checksum}});
   return all;
 }
 

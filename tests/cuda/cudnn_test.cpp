@@ -59,10 +59,10 @@ TEST_CASE("Each of cuDNN's algorithms is true fp32, in a graph too", "[lstm][gpu
     INFO(kernel);
     const RunOptions forced{.policy = Policy::Fast, .kernel = kernel};
     const Training training{stream, problem, forced};
-    const Graph graph{stream, [&] {
-                        run(stream, training.op.forward, forced);
-                        run(stream, training.op, fast);
-                      }};
+    const RawGraph graph{stream, [&] {
+                           run(stream, training.op.forward, forced);
+                           run(stream, training.op, fast);
+                         }};
     graph.replay();
     check_near(training.stage.collect(), wanted.stage.collect());
     CHECK(explain(stream, training.op, fast).chosen.value().name == kernel);
@@ -80,10 +80,11 @@ TEST_CASE("cuDNN can meet a stream and a problem first in a capture", "[lstm][gp
   const Stream stream{gpu()};
   Stage stages[] = {Stage{stream}, Stage{stream}};
   const LstmForward ops[] = {problem.forward_on(stages[0]), problem.forward_on(stages[1])};
-  const Graph graph{stream, [&] {
-                      run(stream, ops[0], standard);
-                      run(stream, ops[1], {.policy = Policy::Fast, .kernel = "cuda.cudnn_dynamic"});
-                    }};
+  const RawGraph graph{stream, [&] {
+                         run(stream, ops[0], standard);
+                         run(stream, ops[1],
+                             {.policy = Policy::Fast, .kernel = "cuda.cudnn_dynamic"});
+                       }};
   graph.replay();
   for (const Stage& stage : stages) check_near(stage.collect(), host.collect());
 }

@@ -64,7 +64,7 @@ TEST_CASE("Replays of an embedding's backward, on new ids, equal direct calls",
     INFO(count << " ids");
     const TableStep direct{count};
     const TableStep replayed{count};
-    const Graph graph{replayed.stream, [&] { replayed.enqueue(); }};
+    const RawGraph graph{replayed.stream, [&] { replayed.enqueue(); }};
     CHECK(replayed.steps_taken() == 0);
     const std::int64_t rows = TableStep::table[0];
     for (const Array& ids : {zipf_ids(rng, {count}, rows), filled({count}, 7, DType::i64),
@@ -86,7 +86,7 @@ TEST_CASE("A Fast EmbeddingBackward can be captured", "[embedding][gpu]") {
   const EmbeddingBackward op{stage.input("ids", filled({100}, 1, DType::i64)),
                              stage.input("grad_y", filled({100, 1}, 1)),
                              stage.output("grad_weight", {3, 1})};
-  const Graph graph{stream, [&] { run(stream, op, {.policy = Policy::Fast}); }};
+  const RawGraph graph{stream, [&] { run(stream, op, {.policy = Policy::Fast}); }};
   REQUIRE(stage.untouched());
   graph.replay();
   graph.replay();
@@ -138,10 +138,10 @@ TEST_CASE("The first bad id is kept, and updates wait until it is thrown", "[emb
   const auto enqueue = [&](const std::vector<AnyOp>& ops) {
     for (const AnyOp& op : ops) run_any(stream, op, safe);
   };
-  const Graph graph{stream, [&] {
-                      enqueue(lookups);
-                      enqueue(updates);
-                    }};
+  const RawGraph graph{stream, [&] {
+                         enqueue(lookups);
+                         enqueue(updates);
+                       }};
   for (int replay = 0; replay < 2; ++replay) {
     graph.replay();
     check_throws<IndexError>({"EmbeddingForward", "20"}, [&] { stream.synchronize(); });

@@ -19,7 +19,7 @@ void check_replayed_training(Policy policy, bool warm) {
     direct.step(direct_stream, policy);
     replayed.step(stream, policy);
   }
-  const Graph graph{stream, [&] { replayed.step(stream, policy); }};
+  const RawGraph graph{stream, [&] { replayed.step(stream, policy); }};
   CHECK(replayed.steps_taken(stream) == (warm ? 1 : 0));
 
   for (const float rate : {3e-3F, 1e-3F, 2e-4F}) {
@@ -52,7 +52,7 @@ TEST_CASE("Every op can be captured as the first on its stream", "[cuda][gpu]") 
       const Stream stream{gpu()};
       Stage stage{stream, all_placed(placement)};
       const AnyOp op = problem.on(stage);
-      const Graph graph{stream, [&] { run_any(stream, op, {.policy = Policy::Safe}); }};
+      const RawGraph graph{stream, [&] { run_any(stream, op, {.policy = Policy::Safe}); }};
       REQUIRE(stage.untouched());
       for (int replay = 0; replay < 2; ++replay) {
         stage.reset();
@@ -74,7 +74,7 @@ TEST_CASE("A graph keeps a long list that its caller has since dropped", "[cuda]
     for (int i = 0; i < tensors; ++i) parameters[i] = {rows.slice(0, i, i + 1), gradient};
     run(stream, Sgd{.parameters = parameters, .learning_rate = 1.0, .skip_nonfinite = true});
   };
-  const Graph graph{stream, [&] { step(weights); }};
+  const RawGraph graph{stream, [&] { step(weights); }};
   step(stage.update("other weights", Array{weights.shape()}));
   graph.replay();
   graph.replay();
@@ -89,7 +89,7 @@ TEST_CASE("A graph still replays after its stream has needed more scratch", "[cu
   const Training replayed{stream};
   const Training direct{direct_stream};
   replayed.step(stream);
-  const Graph graph{stream, [&] { replayed.step(stream); }};
+  const RawGraph graph{stream, [&] { replayed.step(stream); }};
 
   // A kernel of our own is sure to ask for more, however thrifty the built-in ones become.
   const auto added = scoped_kernel<Fill>(

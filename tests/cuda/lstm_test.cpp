@@ -108,8 +108,8 @@ TEST_CASE("Two LSTMs that each fill the GPU finish on two streams", "[lstm][gpu]
     other.get();
   }
   SECTION("replayed as two graphs") {
-    const Graph first{both[0].stage.stream(), [&] { both[0].enqueue(); }};
-    const Graph second{both[1].stage.stream(), [&] { both[1].enqueue(); }};
+    const RawGraph first{both[0].stage.stream(), [&] { both[0].enqueue(); }};
+    const RawGraph second{both[1].stage.stream(), [&] { both[1].enqueue(); }};
     for (int round = 0; round < rounds; ++round) {
       first.replay();
       second.replay();

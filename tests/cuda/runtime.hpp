@@ -20,9 +20,10 @@ inline cudaStream_t handle_of(const Stream& stream) {
 }
 
 /// What `enqueue` puts on a stream, captured in the mode that forbids the most.
-class Graph {
+class RawGraph {
  public:
-  Graph(const Stream& stream, const std::function<void()>& enqueue) : stream_(handle_of(stream)) {
+  RawGraph(const Stream& stream, const std::function<void()>& enqueue)
+      : stream_(handle_of(stream)) {
     cudaGraph_t graph = nullptr;
     require_success(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
     try {
@@ -36,9 +37,9 @@ class Graph {
     require_success(cudaGraphInstantiateWithFlags(&executable_, graph, 0));
     require_success(cudaGraphDestroy(graph));
   }
-  ~Graph() { cudaGraphExecDestroy(executable_); }
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
+  ~RawGraph() { cudaGraphExecDestroy(executable_); }
+  RawGraph(const RawGraph&) = delete;
+  RawGraph& operator=(const RawGraph&) = delete;
 
   void replay() const { require_success(cudaGraphLaunch(executable_, stream_)); }
   void replay_on(const Stream& other) const {

@@ -33,10 +33,10 @@ TEST_CASE("One thread can compute and wait while another captures", "[cuda][gpu]
     upload(stream, ConstTensorView{&value, {}}, tensor);
     return to_vector<float>(stream, tensor)[0];
   };
-  const Graph graph{captured, [&] {
-                      run(captured, Fill{out, 1});
-                      CHECK(std::async(std::launch::async, work).get() == 4);
-                    }};
+  const RawGraph graph{captured, [&] {
+                         run(captured, Fill{out, 1});
+                         CHECK(std::async(std::launch::async, work).get() == 4);
+                       }};
   graph.replay();
   CHECK(to_vector<float>(captured, out)[0] == 1);
 }
@@ -45,7 +45,7 @@ TEST_CASE("A graph that outlives its stream still reports its errors", "[cuda][g
   const Stream stream{gpu()};
   Stage stage{stream};
   const CrossEntropy op = loss_of_labels(stage, array_of({2}, {0, 20}, DType::i64));
-  std::optional<Graph> graph;
+  std::optional<RawGraph> graph;
   {
     const Stream short_lived{gpu()};
     graph.emplace(short_lived, [&] { run(short_lived, op); });
@@ -70,7 +70,7 @@ TEST_CASE("A captured op waits for a copy and for a forked stream", "[cuda][gpu]
     require_success(cudaEventRecord(event, handle_of(first)));
     require_success(cudaStreamWaitEvent(handle_of(second), event));
   };
-  const Graph graph{
+  const RawGraph graph{
       stream, [&] {
         order(stream, forked);
         run(forked, Fill{filled_aside, 1});

@@ -1,10 +1,22 @@
+#include <future>
+
 #include "contract/pinned.hpp"
 #include "cuda/runtime.hpp"
+#include "runtime/hold.hpp"
 #include "support/errors.hpp"
 #include "support/labels.hpp"
 #include "support/settings.hpp"
 
 namespace dlops::test {
+
+void enqueue_on_host(const Stream& stream, const std::function<void()>& function) {
+  using Function = std::function<void()>;
+  const auto call = [](void* held) {
+    (*std::unique_ptr<Function>(static_cast<Function*>(held)))();
+  };
+  require_success(cudaLaunchHostFunc(handle_of(stream), call, new Function(function)));
+}
+
 namespace {
 
 /// Puts an op between the owner's copies, with no wait of dlops's own to hide a wrong order.
@@ -41,7 +53,46 @@ TEST_CASE("A borrowed stream keeps its order, and stays its owner's", "[cuda][gp
   require_success(cudaStreamDestroy(owned));
 }
 
-TEST_CASE("The null stream can be borrowed", "[cuda][gpu]") { check_borrowed(nullptr); }
+TEST_CASE("Each of the default streams can be borrowed", "[cuda][gpu]") {
+  for (cudaStream_t handle : {cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread})
+    check_borrowed(handle);
+  CHECK(handle_of(Stream::legacy(gpu())) == cudaStreamLegacy);
+  CHECK(handle_of(Stream::per_thread(gpu())) == cudaStreamPerThread);
+}
+
+TEST_CASE("A per-thread stream refuses other threads, which may still free its tensors",
+          "[cuda][gpu]") {
+  const Stream stream = Stream::per_thread(gpu());
+  const std::size_t before = MemoryPool::of(gpu()).stats().in_use;
+  Tensor tensor = Tensor::zeros({1000}, DType::f32, stream);
+  const Future<std::vector<float>> values = to_vector_async<float>(stream, tensor);
+  check_throws({"cudaStreamPerThread"},
+               [&] { std::async(std::launch::async, [&] { run(stream, Fill{tensor}); }).get(); });
+  CHECK(std::async(std::launch::async, [&] {
+          tensor = {};
+          return values.get();
+        }).get() == std::vector<float>(1000));
+  const Tensor next{{1}, DType::f32, stream};
+  CHECK(MemoryPool::of(gpu()).stats().in_use < before + 4000);
+}
+
+TEST_CASE("Priorities reach CUDA, where a lower number is more urgent", "[cuda][gpu]") {
+  const StreamPool pool{gpu()};
+  const auto number_of = [&](Priority priority) {
+    int number = 0;
+    require_success(cudaStreamGetPriority(handle_of(pool.next(priority)), &number));
+    return number;
+  };
+  CHECK(number_of(Priority::high) < number_of(Priority::normal));
+  CHECK(number_of(Priority::highest) < number_of(Priority::high));
+}
+
+TEST_CASE("device_health agrees with CUDA on ECC, or says why it cannot tell", "[cuda][gpu]") {
+  int enabled = 0;
+  require_success(cudaDeviceGetAttribute(&enabled, cudaDevAttrEccEnabled, gpu().index));
+  const DeviceHealth health = device_health(gpu());
+  CHECK((health.ecc_enabled ? *health.ecc_enabled == (enabled != 0) : !health.notes.empty()));
+}
 
 TEST_CASE("A new stream does not wait for the null stream", "[cuda][gpu]") {
   const Stream stream{gpu()};
@@ -62,7 +113,7 @@ class PendingError {
                  .momentum = 0.9,
                  .step = counter()},
              AdamW{weights_.keep<AdamWParameter>({{ones(), ones(), ones(), ones()}}), counter()}} {
-    const Graph graph{stream, [&] { enqueue_from(0); }};
+    const RawGraph graph{stream, [&] { enqueue_from(0); }};
     graph.replay();
     require_success(cudaStreamSynchronize(handle_of(stream)));
   }

@@ -49,4 +49,8 @@ void estimate(const Fill& op, Estimates& out) {
   out.expect(op.out, Values(op.out.numel(), value));
 }
 
+void estimate(const Checksum& op, Estimates& out) {
+  out.expect(op.out, {static_cast<double>(contract::checksum(op))});
+}
+
 }  // namespace dlops::test::reference

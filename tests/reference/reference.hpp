@@ -41,6 +41,7 @@ void estimate(const FillUniform& op, Estimates& out);
 void estimate(const FillNormal& op, Estimates& out);
 void estimate(const Copy& op, Estimates& out);
 void estimate(const Fill& op, Estimates& out);
+void estimate(const Checksum& op, Estimates& out);
 void estimate(const EmbeddingForward& op, Estimates& out);
 void estimate(const EmbeddingBackward& op, Estimates& out);
 void estimate(const EmbeddingRenorm& op, Estimates& out);

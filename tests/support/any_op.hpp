@@ -9,10 +9,11 @@
 namespace dlops::test {
 
 /// Lets one test serve every op.
-using AnyOp = std::variant<Gemm, DenseForward, DenseBackward, CrossEntropy, MseLoss, Dropout,
-                           FillUniform, FillNormal, ClipGradNorm, Sgd, AdamW, Copy, Fill,
-                           EmbeddingForward, EmbeddingBackward, EmbeddingRenorm,
-                           EmbeddingBagForward, EmbeddingBagBackward, LstmForward, LstmBackward>;
+using AnyOp =
+    std::variant<Gemm, DenseForward, DenseBackward, CrossEntropy, MseLoss, Dropout, FillUniform,
+                 FillNormal, ClipGradNorm, Sgd, AdamW, Copy, Fill, EmbeddingForward,
+                 EmbeddingBackward, EmbeddingRenorm, EmbeddingBagForward, EmbeddingBagBackward,
+                 LstmForward, LstmBackward, Checksum>;
 
 std::string_view name_of(const AnyOp& op);
 void run_any(const Stream& stream, const AnyOp& op, const RunOptions& options = {});

@@ -29,7 +29,8 @@ const Driver& driver() {
       find<decltype(&cuCtxSetCurrent)>("cuCtxSetCurrent"),
       find<decltype(&cuStreamIsCapturing)>("cuStreamIsCapturing"),
       find<decltype(&cuLaunchKernelEx)>("cuLaunchKernelEx"),
-      find<decltype(&cuMemGetAddressRange)>("cuMemGetAddressRange")};
+      find<decltype(&cuMemGetAddressRange)>("cuMemGetAddressRange"),
+      find<decltype(&cuPointerGetAttributes)>("cuPointerGetAttributes")};
   return functions;
 }
 

@@ -13,7 +13,9 @@ struct Driver {
   decltype(&cuCtxSetCurrent) set_current_context;
   decltype(&cuStreamIsCapturing) is_capturing;
   decltype(&cuLaunchKernelEx) launch_kernel;
-  decltype(&cuMemGetAddressRange) get_address_range;  ///< the runtime has none
+  // The runtime has nothing like these.
+  decltype(&cuMemGetAddressRange) get_address_range;
+  decltype(&cuPointerGetAttributes) get_pointer_attributes;
 };
 
 const Driver& driver();

@@ -15,15 +15,19 @@ CudaFence::CudaFence(Gpu& gpu, cudaStream_t stream, bool timed)
 }
 
 bool CudaFence::done() const {
+  if (known_done_) return true;
   const CurrentGpu current(gpu_);
   const RelaxedCapture relaxed;
-  return is_done(cudaEventQuery(native()));
+  if (!is_done(cudaEventQuery(native()))) return false;
+  return known_done_ = true;
 }
 
 void CudaFence::wait() const {
+  if (known_done_) return;
   const CurrentGpu current(gpu_);
   const RelaxedCapture relaxed;
   check(cudaEventSynchronize(native()), "finish a stream's work");
+  known_done_ = true;
 }
 
 std::chrono::duration<double> CudaFence::since(const Fence& start) const {

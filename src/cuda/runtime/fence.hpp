@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "cuda/runtime/gpu.hpp"
 #include "runtime/fence.hpp"
 
@@ -24,6 +26,7 @@ class CudaFence final : public core::Fence {
 
   Gpu& gpu_;
   std::unique_ptr<CUevent_st, Return> event_;
+  mutable std::atomic<bool> known_done_ = false;  ///< spares CUDA a call
 };
 
 }  // namespace dlops::cuda

@@ -31,6 +31,17 @@ core::MemoryKind kind_at(const std::byte* address) {
   }
 }
 
+/// The allocation or registration that an address lies in. 0 if CUDA knows of none.
+std::uint64_t buffer_at(const std::byte* address) {
+  std::uint64_t id = 0;
+  void* result = &id;
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+  check(driver().get_pointer_attributes(1, &attribute, &result,
+                                        reinterpret_cast<CUdeviceptr>(address)),
+        "look up an address");
+  return id;
+}
+
 }  // namespace
 
 // A pool of CUDA's and not cudaMalloc, because cudaFree would wait for the whole GPU.
@@ -101,9 +112,9 @@ void Gpu::zero_now(void* memory, std::size_t bytes) const {
 
 core::MemoryKind CudaStream::kind_of(std::span<const std::byte> memory) const {
   const core::MemoryKind first = kind_at(memory.data());
-  // A program may have registered only a part of its buffer.
+  // A program may have registered its buffer in part or in pieces, which one copy cannot span.
   const bool is_partly_pinned =
-      first == core::MemoryKind::pinned && kind_at(&memory.back()) != first;
+      first == core::MemoryKind::pinned && buffer_at(memory.data()) != buffer_at(&memory.back());
   return is_partly_pinned ? core::MemoryKind::pageable : first;
 }
 

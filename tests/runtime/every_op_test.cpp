@@ -1,0 +1,99 @@
+// The runtime's features that have to know what each op reads, writes and points to.
+
+#include "contract/pinned.hpp"
+#include "runtime/buffers.hpp"
+#include "support/errors.hpp"
+#include "support/labels.hpp"
+#include "support/training.hpp"
+
+namespace dlops::test {
+namespace {
+
+DEVICE_TEST_CASE("Every op passes verification, with its usual result", "[runtime]") {
+  const auto all = scoped_verification(1);
+  for (const Pinned& problem : pinned_problems()) {
+    for (const Placement placement : {Placement::packed, Placement::stepped}) {
+      INFO(problem.name << ", " << to_string(placement));
+      Stage stage{stream, all_placed(placement)};
+      run_any(stream, problem.on(stage), {.policy = Policy::Safe});
+      REQUIRE(hash_of(stage) == problem.committed_hash());
+    }
+  }
+}
+
+DEVICE_TEST_CASE("Every op replays from a Graph", "[runtime]") {
+  for (const Pinned& problem : pinned_problems()) {
+    INFO(problem.name);
+    Stage stage{stream};
+    const AnyOp op = problem.on(stage);
+    const Graph graph = Graph::capture(stream, [&] { run_any(stream, op); });
+    REQUIRE(stage.untouched());
+    for (int replay = 0; replay < 2; ++replay) {
+      stage.reset();
+      graph.replay();
+      REQUIRE(hash_of(stage) == problem.committed_hash());
+    }
+  }
+}
+
+DEVICE_TEST_CASE("Replayed and verified training have the bits of direct calls on the CPU",
+                 "[runtime]") {
+  const Stream cpu;
+  const Training direct{cpu}, replayed{stream}, verified{stream};
+  const Graph graph = Graph::capture(stream, [&] { replayed.step(stream); });
+  for (const float rate : {3e-3F, 1e-3F, 2e-4F}) {
+    direct.set_learning_rate(cpu, rate);
+    direct.step(cpu);
+    replayed.set_learning_rate(stream, rate);
+    graph.replay();
+    const auto all = scoped_verification(1);
+    verified.set_learning_rate(stream, rate);
+    verified.step(stream);
+  }
+  CHECK(replayed.steps_taken(stream) == 3);
+  CHECK(difference(replayed.state(stream), direct.state(cpu)) == "");
+  CHECK(difference(verified.state(stream), direct.state(cpu)) == "");
+}
+
+DEVICE_TEST_CASE("A Graph keeps a list that its caller has since dropped", "[runtime]") {
+  Stage stage{stream};
+  const TensorView weights = stage.update("weights", filled({3}, 5));
+  const ConstTensorView gradient = stage.input("gradient", filled({3}, 1));
+  const Graph graph = Graph::capture(stream, [&] {
+    std::vector<SgdParameter> parameters{{weights, gradient}};
+    run(stream, Sgd{.parameters = parameters, .learning_rate = 1.0});
+    parameters[0] = {};
+  });
+  graph.replay();
+  CHECK(difference(stage.collect()[0].values, filled({3}, 4)) == "");
+}
+
+DEVICE_TEST_CASE("A bad index surfaces by a future's get, replayed or verified", "[runtime]") {
+  Stage stage{stream};
+  const CrossEntropy op = loss_of_labels(stage, array_of({2}, {1, 40}, DType::i64));
+  const Graph graph = Graph::capture(stream, [&] { run(stream, op); });
+  const auto all = scoped_verification(1);
+  for (const bool replays : {true, false}) {
+    CHECK(thrown_by<IndexError>([&] {
+            replays ? graph.replay() : run(stream, op);
+            return item_async<float>(stream, op.loss).get();
+          }).value() == 40);
+    CHECK_NOTHROW(stream.synchronize());
+  }
+}
+
+DEVICE_TEST_CASE("A warm training step takes nothing from the system", "[runtime]") {
+  const Training training{stream};
+  const auto step = [&] {
+    training.set_learning_rate(stream, 1e-3F);
+    training.step(stream);
+    static_cast<void>(training.loss(stream));
+    return MemoryPool::of(stream.device()).stats().system_allocations +
+           MemoryPool::pinned(stream.device()).stats().system_allocations;
+  };
+  const std::uint64_t warm = step();
+  CHECK(step() == warm);
+}
+
+}  // namespace
+}  // namespace dlops::test
