@@ -56,8 +56,10 @@ class Classifier {
 };
 
 Row time_verification(const Stream& stream, std::int64_t batch, std::int64_t width, int rounds) {
-  constexpr int steps = 300;
+  constexpr int steps = 200;
   Classifier classifier{stream, batch, width};
+  // A small step's time is the host's, which is noisy, so it gets more rounds.
+  rounds *= static_cast<int>(std::max<std::int64_t>(1, (1 << 19) / (batch * width)));
   const auto training_at = [&](double fraction) {
     return [&, fraction] {
       dlops::set_verification(fraction);

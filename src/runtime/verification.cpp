@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <charconv>
 #include <cmath>
-#include <set>
+#include <map>
 
 #include "core/checker.hpp"
 #include "core/log.hpp"
@@ -35,12 +35,18 @@ double environment_fraction() {
   return fraction;
 }
 
-/// The device reports a mismatch later, perhaps after the kernel has been removed.
-const std::string& lasting(std::string text) {
+/// Never destroyed: the device reports a mismatch later, perhaps after the kernel has been removed.
+const std::string& description_of(std::string_view op, std::string_view kernel, Device device) {
+  using Key = std::tuple<std::string_view, std::string, DeviceKind, int>;
   static auto* const mutex = new std::mutex;
-  static auto* const texts = new std::set<std::string>;
+  static auto* const texts = new std::map<Key, std::string>;
   const std::scoped_lock lock(*mutex);
-  return *texts->insert(std::move(text)).first;
+  std::string& text = (*texts)[Key(op, kernel, device.kind, device.index)];
+  if (text.empty()) {
+    text = fmt::format("{}: two runs of the kernel {} on {}", op, core::quoted(kernel),
+                       to_string(device));
+  }
+  return text;
 }
 
 /// A call's outputs as regions. A strided one is packed into a copy before each step.
@@ -134,8 +140,7 @@ void core::launch_verified(const Stream& stream, std::string_view op, std::strin
     launch();
     return;
   }
-  const std::string& call = lasting(fmt::format("{}: two runs of the kernel {} on {}", op,
-                                                quoted(kernel), to_string(stream.device())));
+  const std::string& call = description_of(op, kernel, stream.device());
   outputs->take_step(RegionStep::stash, call);
   launch();
   outputs->take_step(RegionStep::exchange, call);

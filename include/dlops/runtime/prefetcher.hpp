@@ -54,7 +54,8 @@ class DLOPS_API Prefetcher {
   ~Prefetcher();
 
   /// The next batch's contiguous tensors, or nothing after the last. They serve the work that is
-  /// put on the stream until the next call. It waits for the producer, but not for the copy. What
+  /// put on the stream until the next call. It waits for the producer but not for the copy, and so
+  /// only once the host is 2 (depth + 1) batches ahead of the stream does it wait for that. What
   /// the producer throws is thrown from here, after the batches before it, and then from every
   /// call.
   std::optional<Batch> next();

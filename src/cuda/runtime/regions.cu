@@ -13,14 +13,16 @@ constexpr int block_threads = 256;
 constexpr int each = 4;  ///< quads of 16 bytes that a thread has in flight
 constexpr int tile_bytes = block_threads * each * sizeof(uint4);
 
-/// As many regions as fit in a launch's arguments.
+/// The regions of one launch, whose cost grows with the size of its arguments.
+template <int Capacity>
 struct Table {
-  static constexpr int capacity = 64;
-
   int count;
-  std::int64_t first_tile[capacity + 1];
-  Region regions[capacity];
+  std::int64_t first_tile[Capacity + 1];
+  Region regions[Capacity];
 };
+
+constexpr int few_regions = 4;
+constexpr int most_regions = 64;
 
 /// For whole, aligned tiles. Returns false if a comparison has met any difference.
 __device__ bool process_quads(RegionStep step, bool swaps, uint4* data, uint4* stash) {
@@ -68,9 +70,10 @@ __device__ void process_elements(RegionStep step, bool swaps, const Region& regi
 }
 
 /// A block takes tiles of 16 KiB, and looks at single elements only where it has to.
+template <int Capacity>
 __global__ void __launch_bounds__(block_threads)
-    regions_kernel(const __grid_constant__ Table table, RegionStep step, const std::string* call,
-                   ErrorRecord error) {
+    regions_kernel(const __grid_constant__ Table<Capacity> table, RegionStep step,
+                   const std::string* call, ErrorRecord error) {
   await_inputs();
   admit_next_kernel();
   int index = 0;
@@ -92,22 +95,30 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-}  // namespace
-
-void CudaStream::process(RegionStep step, std::span<const Region> regions,
-                         const std::string& call) {
+template <int Capacity>
+void process_in_tables(CudaStream& stream, RegionStep step, std::span<const Region> regions,
+                       const std::string& call) {
   while (!regions.empty()) {
-    Table table{};
-    table.count = static_cast<int>(std::min<std::size_t>(regions.size(), Table::capacity));
+    Table<Capacity> table{};
+    table.count = static_cast<int>(std::min<std::size_t>(regions.size(), Capacity));
     for (int index = 0; index < table.count; ++index) {
       const Region& region = table.regions[index] = regions[index];
       const auto bytes = region.count * static_cast<std::int64_t>(size_of(region.dtype));
       table.first_tile[index + 1] = table.first_tile[index] + numerics::ceil_div(bytes, tile_bytes);
     }
-    launch(regions_kernel, resident_blocks(table.first_tile[table.count], 4), block_threads, table,
-           step, &call, error_record());
+    stream.launch(regions_kernel<Capacity>,
+                  stream.resident_blocks(table.first_tile[table.count], 4), block_threads, table,
+                  step, &call, stream.error_record());
     regions = regions.subspan(table.count);
   }
+}
+
+}  // namespace
+
+void CudaStream::process(RegionStep step, std::span<const Region> regions,
+                         const std::string& call) {
+  regions.size() <= few_regions ? process_in_tables<few_regions>(*this, step, regions, call)
+                                : process_in_tables<most_regions>(*this, step, regions, call);
 }
 
 }  // namespace dlops::cuda
