@@ -52,7 +52,7 @@ class MixedWork {
       case 2: {
         const dlops::Tensor pinned = dlops::Tensor::pinned({size}, dtype, stream_.device());
         std::fill_n(pinned.data<std::int64_t>(), size, value);
-        dlops::upload_async(stream_, pinned, tensor);
+        static_cast<void>(dlops::upload_async(stream_, pinned, tensor));
         break;
       }
       case 3:

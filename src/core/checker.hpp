@@ -54,6 +54,12 @@ class Checker {
     if (!footprints_.empty() && footprints_.back().layout == &output)
       footprints_.back().access = Access::update;
   }
+  /// Says that of the table that it has just named, the op updates only the rows with these ids.
+  void only_rows(const Layout& table, const ConstTensorView& ids) {
+    if (!footprints_.empty() && footprints_.back().layout == &table &&
+        footprints_.back().access == Access::update)
+      footprints_.back().only_rows = &ids;
+  }
 
   /// The same for a view of real numbers whose shape is known.
   template <class Void>

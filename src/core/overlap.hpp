@@ -22,6 +22,8 @@ struct Footprint {
   std::int32_t index;
   const char* list;
   const char* field;
+  /// If set, this is a table, of which only the rows with these ids change.
+  const ConstTensorView* only_rows = nullptr;
 
   [[nodiscard]] bool written() const { return access != Access::read; }
   [[nodiscard]] bool is_result() const { return written() && access != Access::scratch; }

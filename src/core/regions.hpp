@@ -18,7 +18,33 @@ struct Region {
   const char* field;
   std::int32_t index;
   DType dtype;
-  bool updated;  ///< whether the op reads it too
+  bool updated;   ///< whether the op reads it too
+  bool gathered;  ///< whether it is a RowCopy's packed matrix
+};
+
+/// Copies between the rows of a table that ids name, and a packed matrix with a row for each id.
+struct RowCopy {
+  void* table;
+  std::int64_t rows, width, row_stride, column_stride;
+  const void* ids;  ///< contiguous; a bad one stands for a row of zeros
+  bool ids_are_i64;
+  std::int64_t count;
+  void* packed;
+  int element_bytes;
+  bool to_table;
+
+  template <class Bits>
+  DLOPS_SHARED void copy(std::int64_t position, std::int64_t column) const {
+    const std::int64_t id = ids_are_i64 ? static_cast<const std::int64_t*>(ids)[position]
+                                        : static_cast<const std::int32_t*>(ids)[position];
+    Bits& outside = static_cast<Bits*>(packed)[(position * width) + column];
+    if (id < 0 || id >= rows) {
+      outside = 0;
+      return;
+    }
+    Bits& inside = static_cast<Bits*>(table)[(id * row_stride) + (column * column_stride)];
+    to_table ? inside = outside : outside = inside;
+  }
 };
 
 enum class RegionStep : std::uint8_t {

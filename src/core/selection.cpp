@@ -145,7 +145,6 @@ std::byte* align_callers_scratch(const Call& call, std::size_t bytes) {
 }
 
 void record(const Call& call, Policy policy, Capture& capture) {
-  const std::scoped_lock lock(capture.mutex);
   const RunOptions options{policy, capture.keeper.keep(std::string(call.options.kernel)),
                            call.options.scratch};
   capture.calls.emplace_back([&type = call.type, op = call.type.keep(call.op, capture.keeper),

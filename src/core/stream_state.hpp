@@ -20,6 +20,7 @@ class Ledger;
 class Timeline;
 struct Capture;
 struct Region;
+struct RowCopy;
 enum class RegionStep : std::uint8_t;
 
 enum class MemoryKind : std::uint8_t { pageable, pinned, managed, device };
@@ -31,7 +32,7 @@ namespace dlops::inline v1::detail {
 class Pool;
 
 /// What a back end provides behind a Stream. Its functions are called inside a core::StreamTurn,
-/// but for `activate`, `release`, `wait`, and the three that a Timeline needs.
+/// but for `activate`, `release`, `wait`, and the two that a Timeline needs.
 class StreamState {
  public:
   StreamState(Device on, int thread_count, Pool& device_pool, Pool& pinned_pool);
@@ -55,12 +56,14 @@ class StreamState {
 
   /// Between views of one shape and dtype on the device.
   virtual void copy(const ConstTensorView& source, const TensorView& destination) = 0;
+  virtual void copy_rows(const core::RowCopy& rows) = 0;
   /// Reports a mismatch as `check_values` does a bad value. `call` is never destroyed.
   virtual void process(core::RegionStep step, std::span<const core::Region> regions,
                        const std::string& call) = 0;
 
   [[nodiscard]] virtual bool capturing() const = 0;
   [[nodiscard]] virtual bool serves_this_thread() const { return true; }
+  [[nodiscard]] virtual bool can_take_fence() const { return !capturing(); }
   virtual std::shared_ptr<const core::Fence> new_fence(bool /*timed*/) { return nullptr; }
 
   // The rest has work to do only on a device that runs behind the host, and so has a `timeline`.

@@ -84,6 +84,16 @@ class CpuStream final : public detail::StreamState {
     cpu::copy(core::problem_of(Copy{source, destination}), threads);
   }
 
+  // On one thread, since ids may repeat.
+  void copy_rows(const core::RowCopy& rows) override {
+    core::with_element_type(rows.element_bytes, [&]<class Bits>(Bits) {
+      for (std::int64_t position = 0; position < rows.count; ++position) {
+        for (std::int64_t column = 0; column < rows.width; ++column)
+          rows.copy<Bits>(position, column);
+      }
+    });
+  }
+
   void process(core::RegionStep step, std::span<const core::Region> regions,
                const std::string& call) override {
     for (const core::Region& region : regions) cpu::process(step, region, call, threads);

@@ -66,8 +66,7 @@ void Arena::put(Memory memory, Work owner) {
   idle_.emplace(begin, Range{bytes, std::move(owner)});
 }
 
-SharedFence Arena::disown(Request request) {
-  SharedFence awaited;
+void Arena::disown(Request request, std::vector<SharedFence>& awaited) {
   std::vector<std::byte*> done;
   std::uintptr_t busy = 0;
   Ticket busy_from = 0;
@@ -81,13 +80,12 @@ SharedFence Arena::disown(Request request) {
     if (owner.done()) {
       done.push_back(start);
     } else {
-      if (fence) awaited = std::move(fence);
+      if (fence) awaited.push_back(std::move(fence));
       busy = key;
       busy_from = owner.ticket;
     }
   }
   for (std::byte* const start : done) put(extract(idle_.find(start)).memory, {});
-  return awaited;
 }
 
 Arena::Memory Arena::remove_idle_segment() {

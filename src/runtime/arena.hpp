@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 #include <tuple>
+#include <vector>
 
 #include "runtime/timeline.hpp"
 
@@ -30,9 +31,8 @@ class Arena {
   std::optional<Taken> take(std::size_t bytes, std::size_t most, Timeline* stream);
   void put(Memory memory, Work owner);
 
-  /// Ends the ownership of streams that are done, and asks the others for fences. Returns one of
-  /// those, if there is any.
-  SharedFence disown(Request request);
+  /// Ends the ownership of streams that are done, and adds the others' fences to `awaited`.
+  void disown(Request request, std::vector<SharedFence>& awaited);
   /// Removes the largest segment that is wholly idle and unowned. Empty if there is none.
   Memory remove_idle_segment();
 

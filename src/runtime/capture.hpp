@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
+#include <thread>
 #include <vector>
 
 #include "core/keeper.hpp"
@@ -9,20 +9,26 @@
 
 namespace dlops::core {
 
-/// What Graph::capture gathers, from its own stream and those that join.
+/// What Graph::capture gathers, from its own stream and those that join. Its thread holds their
+/// locks until the end, so that other threads' calls wait instead of being captured.
 struct Capture {
   /// The graph's, as a user of memory.
   const std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>();
+  const std::thread::id thread = std::this_thread::get_id();
 
-  std::mutex mutex;
   bool open = true;
+  /// Whether an event has been recorded, from which another stream may run alongside.
+  bool may_fork = false;
   std::vector<Stream> streams;
   /// The CPU has no graphs, so its calls are kept to be made later.
   std::vector<std::function<void()>> calls;
   Keeper keeper;
+
+  /// The stream that replays the graph, and gets its errors.
+  [[nodiscard]] detail::StreamState& origin() const { return streams.front().state(); }
 };
 
-/// In the stream's turn, and before its device begins to capture it. False if the capture is over.
-bool join_capture(const Stream& stream, const std::shared_ptr<Capture>& capture);
+/// In the stream's turn, on the open capture's thread, and before the device begins to capture it.
+void join_capture(const Stream& stream, const std::shared_ptr<Capture>& capture);
 
 }  // namespace dlops::core

@@ -39,8 +39,11 @@ void wait_for_captured(const Stream& stream, const detail::EventState& event) {
     if (!capture || state.capture != capture) {
       if (state.capturing())
         throw InvalidArgument("Stream::wait: the event and the stream are in different captures");
-      if (!capture || !core::join_capture(stream, capture))
+      if (capture && capture->thread != std::this_thread::get_id())
+        throw InvalidArgument("Stream::wait: the event was recorded in another thread's capture");
+      if (!capture || !capture->open)
         throw InvalidArgument("Stream::wait: the event was recorded in a capture that has ended");
+      core::join_capture(stream, capture);
     }
   }
   if (event.fence) state.wait_for(*event.fence);
@@ -75,7 +78,10 @@ std::chrono::duration<double> elapsed(const Event& start, const Event& end) {
 Event Stream::record(const EventOptions& options) const {
   const core::StreamTurn turn(*this);
   detail::EventState event{device(), options.timed, turn->capturing()};
-  if (turn->capture) event.capture = turn->capture;
+  if (turn->capture) {
+    event.capture = turn->capture;
+    turn->capture->may_fork = true;
+  }
   if (!turn->timeline) {
     event.time = std::chrono::steady_clock::now();
   } else {

@@ -7,38 +7,44 @@
 
 namespace dlops {
 
-bool core::join_capture(const Stream& stream, const std::shared_ptr<Capture>& capture) {
+void core::join_capture(const Stream& stream, const std::shared_ptr<Capture>& capture) {
   detail::StreamState& state = stream.state();
-  const std::scoped_lock lock(capture->mutex);
-  if (!capture->open) return false;
   capture->streams.push_back(stream);
+  state.mutex.lock();
   state.capture = capture;
   state.ledger->forget_uses();
   if (state.timeline) {
     state.timeline->record();  // the last chance to learn when the earlier work ends
     state.timeline->set_stream(nullptr);
   }
-  return true;
 }
 
 inline namespace v1 {
 
 namespace {
 
+/// Held while a thread gathers several streams' locks, so that two cannot wait for each other.
+std::recursive_mutex gathering;
+
 void close(core::Capture& capture) {
-  std::vector<Stream> streams;
-  {
-    const std::scoped_lock lock(capture.mutex);
-    capture.open = false;
-    streams.swap(capture.streams);
-  }
-  for (const Stream& stream : streams) {
+  capture.open = false;
+  for (const Stream& stream : capture.streams) {
     detail::StreamState& state = stream.state();
-    const std::scoped_lock lock(state.mutex);
     state.capture.reset();
     state.ledger->forget_uses();
     if (state.timeline) state.timeline->set_stream(&state);
+    state.mutex.unlock();
   }
+  if (capture.calls.empty()) capture.streams.clear();
+}
+
+std::vector<std::unique_lock<std::recursive_mutex>> lock_if_several(
+    const std::vector<Stream>& streams) {
+  std::vector<std::unique_lock<std::recursive_mutex>> locks;
+  if (streams.size() < 2) return locks;
+  const std::scoped_lock lock(gathering);
+  for (const Stream& stream : streams) locks.emplace_back(stream.state().mutex);
+  return locks;
 }
 
 }  // namespace
@@ -58,9 +64,8 @@ struct Graph::State {
 Graph Graph::capture(const Stream& stream, const std::function<void()>& enqueue) {
   if (!enqueue) throw InvalidArgument("Graph::capture: enqueue is empty");
   const auto graph = std::make_shared<State>(stream);
-  detail::StreamState& state = stream.state();
-  // Throughout, so that other threads' calls wait instead of being captured.
-  const std::scoped_lock lock(state.mutex);
+  const std::scoped_lock only_capture(gathering);
+  const std::scoped_lock lock(stream.state().mutex);
   if (core::StreamTurn(stream)->capturing())
     throw InvalidArgument("Graph::capture: the stream is already being captured");
   stream.check();
@@ -87,6 +92,7 @@ Graph Graph::capture(const Stream& stream, const std::function<void()>& enqueue)
 
 void Graph::replay() const {
   const core::ProfilerRange range("Graph::replay");
+  const auto locks = lock_if_several(state_->capture->streams);
   const core::StreamTurn turn(state_->stream);
   if (turn->capturing())
     throw InvalidArgument("Graph::replay: the stream is being captured, and graphs do not nest");

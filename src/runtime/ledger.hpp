@@ -13,7 +13,10 @@ namespace dlops::core {
 /// What the runtime remembers for a stream. It is used in the stream's turn.
 class Ledger {
  public:
-  explicit Ledger(detail::StreamState& stream) : stream_(stream) {}
+  explicit Ledger(detail::StreamState& stream);
+
+  /// The stream's, or its graph's, for as long as a block lives.
+  [[nodiscard]] Work lasting_use() const;
 
   /// Tells the pool which of its blocks the work that is about to be enqueued uses.
   void note_uses(std::span<const Footprint> footprints);

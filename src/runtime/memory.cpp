@@ -42,7 +42,7 @@ void MemoryPool::set_allocator(Allocator allocator) const {
 void note_use(const Stream& stream, const ConstTensorView& view) {
   const core::StreamTurn turn(stream);
   if (view.present() && view.device() == Device::cpu() && turn->timeline) {
-    turn->pinned.note_use(view.data(), {turn->timeline, core::last_ticket});
+    turn->pinned.note_use(view.data(), turn->ledger->lasting_use());
     return;
   }
   check_view("note_use", stream, view);

@@ -27,8 +27,10 @@ constexpr std::size_t largest_small_block = mebibyte;
 constexpr std::size_t small_segment = 2 * mebibyte;
 /// A large block is cut from a range of at most this many times its size, for the same reason.
 constexpr std::size_t largest_split = 4;
-/// The cache is kept to the peak of what was in use, and this much more.
+/// The cache is kept to twice the peak of what was in use, and this much more.
 constexpr std::size_t cache_allowance = 256 * mebibyte;
+
+std::atomic<Pool*> first_pinned = nullptr;
 
 std::size_t aligned(std::size_t bytes) {
   return (bytes + core::scratch_alignment - 1) / core::scratch_alignment * core::scratch_alignment;
@@ -92,7 +94,9 @@ Pool::Pool(core::PoolSource source)
       cap_(source_.cap),
       uncached_(source_.cached ? nullptr : system_),
       small_(core::scratch_alignment),
-      large_(largest_small_block + 1) {}
+      large_(largest_small_block + 1) {
+  while (source_.pinned && !first_pinned.compare_exchange_weak(next_pinned_, this)) continue;
+}
 
 void Pool::call_on_device(const std::function<void()>& call, bool waits) const {
   source_.on_device ? source_.on_device(call, waits) : call();
@@ -121,24 +125,37 @@ void* Pool::try_allocate(std::size_t bytes, StreamState* home) {
   for (Request request = Request::polite;; request = Request::urgent) {
     if (bytes > cap_ - std::min<std::size_t>(cap_, stats_.in_use)) return nullptr;
     if (void* const memory = reuse(bytes, home)) return memory;
-    const core::SharedFence awaited = reclaim(locked, request);
+    const std::vector<core::SharedFence> awaited = reclaim(locked, request);
     if (void* const memory = reuse(bytes, home)) return memory;
     if (void* const memory = grow(locked, bytes, home)) return memory;
     if (shed(locked, 0) || request == Request::polite) continue;
-    if (!awaited) return reuse(bytes, home);
-    locked.without_lock([&] { awaited->wait(); });
+    // A cut from a far larger range keeps that from being freed, so it is the last resort.
+    if (void* const memory = reuse(false, bytes, stats_.reserved, home)) return memory;
+    if (awaited.empty()) return reuse(bytes, home);
+    wait_for_any(locked, awaited);
   }
 }
 
+void Pool::wait_for_any(Locked& locked, const std::vector<core::SharedFence>& fences) {
+  const std::uint64_t releases = releases_;
+  locked.without_lock([&] {
+    while (releases == releases_ && std::ranges::none_of(fences, &core::Fence::done))
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+  });
+}
+
 void* Pool::reuse(std::size_t bytes, StreamState* home) {
-  if (uncached_) return nullptr;
   const bool is_small = bytes <= largest_small_block;
-  const auto taken = arena(is_small).take(
-      aligned(bytes), is_small ? small_segment : largest_split * bytes, timeline_of(home).get());
+  return reuse(is_small, bytes, is_small ? small_segment : largest_split * bytes, home);
+}
+
+void* Pool::reuse(bool from_small, std::size_t bytes, std::size_t most, StreamState* home) {
+  if (uncached_) return nullptr;
+  const auto taken = arena(from_small).take(aligned(bytes), most, timeline_of(home).get());
   if (!taken) return nullptr;
   return hand_out({.memory = taken->memory,
                    .home = {timeline_of(home), taken->earlier.ticket},
-                   .is_small = is_small});
+                   .is_small = from_small});
 }
 
 void* Pool::grow(Locked& locked, std::size_t bytes, StreamState* home) {
@@ -147,7 +164,8 @@ void* Pool::grow(Locked& locked, std::size_t bytes, StreamState* home) {
   const bool is_small = bytes <= largest_small_block;
   std::size_t size = uncached ? bytes : aligned(bytes);
   if (size > cap) return nullptr;
-  if (!source_.frees_slowly) shed(locked, (2 * peak_in_use_) + cache_allowance);
+  const std::size_t worth_keeping = (2 * peak_in_use_) + cache_allowance;
+  if (!source_.frees_slowly || stats_.reserved > 2 * worth_keeping) shed(locked, worth_keeping);
   shed(locked, cap - size);
   if (stats_.reserved > cap - size) return nullptr;
   if (!uncached && is_small) {
@@ -224,6 +242,11 @@ Pool::Noted Pool::note_use(const void* address, const Work& use) {
   return noted;
 }
 
+void Pool::note_pinned_use(const void* address, const Work& use) {
+  for (Pool* pool = first_pinned; pool != nullptr; pool = pool->next_pinned_)
+    pool->note_use(address, use);
+}
+
 void Pool::release(void* memory, StreamState* home) noexcept {
   if (memory == nullptr) return;
   try {
@@ -232,6 +255,7 @@ void Pool::release(void* memory, StreamState* home) noexcept {
     if (!node) return;
     Block& block = node.mapped();
     ++versions_[slot_of(memory)];
+    ++releases_;
     stats_.in_use -= block.memory.size();
     stats_.pending += block.memory.size();
     if (block.home.timeline) block.home.ticket = block.home.timeline->ticket();
@@ -278,16 +302,14 @@ void Pool::collect(Locked& locked) {
   }
 }
 
-core::SharedFence Pool::reclaim(Locked& locked, Request request) {
+std::vector<core::SharedFence> Pool::reclaim(Locked& locked, Request request) {
   collect(locked);
-  core::SharedFence awaited;
-  for (core::Arena* const each : {&small_, &large_}) {
-    if (core::SharedFence fence = each->disown(request)) awaited = std::move(fence);
-  }
+  std::vector<core::SharedFence> awaited;
+  for (core::Arena* const each : {&small_, &large_}) each->disown(request, awaited);
   for (const auto& [timeline, queue] : pending_) {
     const core::Ticket ticket = queue.begin()->first;
     if (core::SharedFence fence = timeline->fence_for(ticket, request)) {
-      awaited = std::move(fence);
+      awaited.push_back(std::move(fence));
     } else if (timeline->reached(ticket)) {
       return reclaim(locked, request);  // it got there meanwhile
     }

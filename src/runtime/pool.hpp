@@ -22,7 +22,7 @@ struct PoolSource {
   Allocator system;
   bool cached = true;
   bool pinned = false;
-  /// Whether giving memory back can block, so that only the cap and `trim` do it.
+  /// Whether giving memory back can block, so that it is put off for longer.
   bool frees_slowly = false;
   /// For an Allocator's calls that belong to no stream of the program's.
   void* side_stream = nullptr;
@@ -47,6 +47,7 @@ class Pool {
     std::uint32_t version = 0;
   };
 
+  /// A pool is never destroyed.
   explicit Pool(core::PoolSource source);
 
   /// In the order of `home`, which is not being captured. Without one, usable on any stream.
@@ -63,6 +64,8 @@ class Pool {
   };
   /// A `use` with the last ticket lasts until the block is released.
   Noted note_use(const void* address, const core::Work& use);
+  /// For whichever pinned pool has the address.
+  static void note_pinned_use(const void* address, const core::Work& use);
   [[nodiscard]] bool holds(Receipt receipt) const {
     return versions_[receipt.slot].load(std::memory_order_relaxed) == receipt.version;
   }
@@ -88,11 +91,14 @@ class Pool {
   class Locked;
 
   void* reuse(std::size_t bytes, StreamState* home);
+  void* reuse(bool from_small, std::size_t bytes, std::size_t most, StreamState* home);
   void* grow(Locked& locked, std::size_t bytes, StreamState* home);
   void* hand_out(Block block);
   void settle(Locked& locked, Block block, StreamState* home);
-  /// Also ends the arenas' ownerships. Returns a fence that more is waiting for, if there is one.
-  core::SharedFence reclaim(Locked& locked, core::Request request);
+  /// Also ends the arenas' ownerships. Returns the fences that more is waiting for.
+  std::vector<core::SharedFence> reclaim(Locked& locked, core::Request request);
+  /// Until one of them is done, or a block is released.
+  void wait_for_any(Locked& locked, const std::vector<core::SharedFence>& fences);
   void collect(Locked& locked);
   /// Returns whether it gave anything back.
   bool shed(Locked& locked, std::size_t keep);
@@ -103,6 +109,8 @@ class Pool {
   const core::PoolSource source_;
   const std::shared_ptr<const Allocator> system_;
   std::atomic<std::size_t> cap_;
+  std::atomic<std::uint64_t> releases_ = 0;
+  Pool* next_pinned_ = nullptr;
 
   std::mutex mutex_;
   std::shared_ptr<const Allocator> uncached_;  ///< if set, every allocation goes to it

@@ -124,7 +124,7 @@ class Prefetcher::State {
       } else if (copier_.device() == Device::cpu()) {
         arrived = view;
       } else {
-        upload_async(copier_, view, arrived);
+        static_cast<void>(upload_async(copier_, view, arrived));
       }
     }
     slot.copied = copier_.record();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "core/backend.hpp"
 
@@ -11,30 +12,36 @@ namespace {
 
 /// Each is released without more memory being needed first, so a full pool can wait for them.
 std::atomic<std::int64_t> live_chunks = 0;
+std::atomic<std::uint64_t> landings_begun = 0;
+
+// Measured: smaller pieces leave the host's threads idle, and larger ones gain nothing.
+constexpr std::size_t smallest_chunk = 2 << 20;
+constexpr std::size_t largest_chunk = 16 << 20;
 
 }  // namespace
 
 std::size_t chunk_size(std::size_t bytes, const detail::Pool& pinned) {
-  // Measured: smaller pieces leave the host's threads idle, and larger ones gain nothing.
-  constexpr std::size_t least = 2 << 20;
-  constexpr std::size_t most = 16 << 20;
   const std::size_t share_of_cap = std::max(std::bit_floor(pinned.cap() / 4), scratch_alignment);
-  return std::min(std::clamp(std::bit_floor(bytes / 8), least, most), share_of_cap);
+  return std::min(std::clamp(std::bit_floor(bytes / 8), smallest_chunk, largest_chunk),
+                  share_of_cap);
 }
 
-Chunk::Chunk(detail::Pool& pinned, std::size_t bytes) : memory_(nullptr, {&pinned}) {
-  void* memory = nullptr;
-  for (int last_tries = 2; memory == nullptr;) {
-    memory = last_tries > 0 ? pinned.try_allocate(bytes, nullptr) : pinned.allocate(bytes, nullptr);
-    if (memory != nullptr || Landing::land_oldest()) continue;
-    if (live_chunks == 0) {
+void* allocate_pinned(detail::Pool& pinned, std::size_t bytes) {
+  for (int last_tries = 2; last_tries > 0 && bytes <= pinned.cap();) {
+    if (void* const memory = pinned.try_allocate(bytes, nullptr)) return memory;
+    if (Landing::land_oldest()) continue;
+    if (live_chunks == 0 || bytes > largest_chunk) {
       --last_tries;  // another thread's chunk may have come free just now
     } else {
       std::this_thread::yield();
     }
   }
+  return pinned.allocate(bytes, nullptr);
+}
+
+Chunk::Chunk(detail::Pool& pinned, std::size_t bytes)
+    : memory_(allocate_pinned(pinned, bytes), {&pinned}) {
   ++live_chunks;
-  memory_.reset(memory);
 }
 
 void Chunk::Release::operator()(void* memory) const {
@@ -44,7 +51,8 @@ void Chunk::Release::operator()(void* memory) const {
 
 struct Landing::Outstanding {
   std::mutex mutex;
-  std::list<std::shared_ptr<Landing>> landings;
+  std::map<std::uint64_t, std::shared_ptr<Landing>> by_age;
+  std::map<Place, Landing*> by_place;
 };
 
 /// Never destroyed, so that a global object may hold a Future.
@@ -53,9 +61,13 @@ Landing::Outstanding& Landing::outstanding() {
   return *instance;
 }
 
-Landing::Landing(const detail::StreamState& stream, const TensorView& host,
+Landing::Landing(const detail::StreamState& stream, const TensorView& host, Target target,
                  std::shared_ptr<void> owner)
-    : stream_(&stream), host_(host), owner_(std::move(owner)) {
+    : stream_(&stream),
+      target_(target),
+      number_(landings_begun++),
+      host_(host),
+      owner_(std::move(owner)) {
   if (!host.contiguous()) unstrided_ = Tensor(host.shape(), host.dtype(), Stream());
 }
 
@@ -66,19 +78,34 @@ std::byte* Landing::packed() const {
 void Landing::add(Chunk chunk, SharedFence arrival, std::size_t offset, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   pieces_.push_back({std::move(chunk), std::move(arrival), offset, bytes});
-  if (entry_) return;
-  auto& [mutex, landings] = outstanding();
-  const std::scoped_lock list_lock(mutex);
-  entry_ = landings.insert(landings.end(), shared_from_this());
+  const std::scoped_lock shared_lock(outstanding().mutex);
+  outstanding().by_age.emplace(number_, shared_from_this());
+  outstanding().by_place.emplace(Place{stream_, target_, number_}, this);
 }
 
 void Landing::leave_outstanding() {
-  if (!entry_) return;
   const std::scoped_lock lock(outstanding().mutex);
-  outstanding().landings.erase(*std::exchange(entry_, std::nullopt));
+  outstanding().by_place.erase({stream_, target_, number_});
+  outstanding().by_age.erase(number_);
+}
+
+std::shared_ptr<Landing> Landing::first_between(const Place& from, const Place& to) {
+  const std::scoped_lock lock(outstanding().mutex);
+  const auto first = outstanding().by_place.lower_bound(from);
+  if (first == outstanding().by_place.end() || first->first >= to) return nullptr;
+  return first->second->shared_from_this();
 }
 
 void Landing::land(std::size_t keep) {
+  if (const std::scoped_lock lock(mutex_); pieces_.size() <= keep) return;
+  if (target_ != Target::owned) {
+    while (const auto earlier = first_between({stream_, target_, 0}, {stream_, target_, number_}))
+      earlier->land_own_pieces(0);
+  }
+  land_own_pieces(keep);
+}
+
+void Landing::land_own_pieces(std::size_t keep) {
   const std::scoped_lock lock(mutex_);
   for (; pieces_.size() > keep; pieces_.pop_front()) {
     const Piece& piece = pieces_.front();
@@ -99,23 +126,24 @@ void Landing::cancel() {
   leave_outstanding();
 }
 
+bool Landing::any_of(const detail::StreamState& stream, Target target) {
+  return first_between({&stream, target, 0}, {&stream, target, landings_begun}) != nullptr;
+}
+
 void Landing::land_all_of(const detail::StreamState& stream) {
-  std::vector<std::shared_ptr<Landing>> own;
-  {
-    const std::scoped_lock lock(outstanding().mutex);
-    for (const auto& each : outstanding().landings) {
-      if (each->stream_ == &stream) own.push_back(each);
-    }
+  const std::uint64_t end = landings_begun;
+  for (const Target target : {Target::owned, Target::pageable, Target::reachable_by_device}) {
+    while (const auto first = first_between({&stream, target, 0}, {&stream, target, end}))
+      first->land_own_pieces(0);
   }
-  for (const auto& each : own) each->land();
 }
 
 bool Landing::land_oldest() {
   std::shared_ptr<Landing> oldest;
   {
     const std::scoped_lock lock(outstanding().mutex);
-    if (outstanding().landings.empty()) return false;
-    oldest = outstanding().landings.front();
+    if (outstanding().by_age.empty()) return false;
+    oldest = outstanding().by_age.begin()->second;
   }
   oldest->land();
   return true;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <deque>
-#include <list>
 #include <memory>
 #include <mutex>
+#include <tuple>
 
 #include "dlops/runtime/tensor.hpp"
 #include "runtime/pool.hpp"
@@ -14,10 +14,12 @@ namespace dlops::core {
 /// while the device copies another.
 std::size_t chunk_size(std::size_t bytes, const detail::Pool& pinned);
 
+/// If the pool is full, it waits for uploads and lands downloads, whose buffers then come free.
+void* allocate_pinned(detail::Pool& pinned, std::size_t bytes);
+
 /// A pinned buffer for one piece.
 class Chunk {
  public:
-  /// If the pool is full, it waits for uploads and lands downloads, whose buffers then come free.
   Chunk(detail::Pool& pinned, std::size_t bytes);
 
   [[nodiscard]] void* data() const { return memory_.get(); }
@@ -35,7 +37,11 @@ class Chunk {
 /// destination. Whichever thread first needs the result, or the chunks, does it.
 class Landing : public std::enable_shared_from_this<Landing> {
  public:
-  Landing(const detail::StreamState& stream, const TensorView& host, std::shared_ptr<void> owner);
+  /// A stream's downloads to the caller's memory may overlap, so those of a kind land in order.
+  enum class Target : std::uint8_t { owned, pageable, reachable_by_device };
+
+  Landing(const detail::StreamState& stream, const TensorView& host, Target target,
+          std::shared_ptr<void> owner);
 
   /// Where the elements go in row-major order.
   [[nodiscard]] std::byte* packed() const;
@@ -45,6 +51,7 @@ class Landing : public std::enable_shared_from_this<Landing> {
   /// The destination is not written after this.
   void cancel();
 
+  static bool any_of(const detail::StreamState& stream, Target target);
   static void land_all_of(const detail::StreamState& stream);
   /// False if there is none.
   static bool land_oldest();
@@ -55,18 +62,23 @@ class Landing : public std::enable_shared_from_this<Landing> {
     SharedFence arrival;
     std::size_t offset, bytes;
   };
-  /// Those that have pieces, oldest first.
+  /// Those that have pieces.
   struct Outstanding;
+  using Place = std::tuple<const detail::StreamState*, Target, std::uint64_t>;
   static Outstanding& outstanding();
+  /// The first in `[from, to)`, or null.
+  static std::shared_ptr<Landing> first_between(const Place& from, const Place& to);
   void leave_outstanding();
+  void land_own_pieces(std::size_t keep);
 
   const detail::StreamState* stream_;
+  const Target target_;
+  const std::uint64_t number_;
   TensorView host_;
   std::shared_ptr<void> owner_;
   Tensor unstrided_;
   std::mutex mutex_;
   std::deque<Piece> pieces_;
-  std::optional<std::list<std::shared_ptr<Landing>>::iterator> entry_;
 };
 
 }  // namespace dlops::core

@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "core/backend.hpp"
 #include "dlops/core/error.hpp"
@@ -22,10 +23,24 @@ namespace {
 constexpr std::uintptr_t legacy_handle = 1;
 constexpr std::uintptr_t per_thread_handle = 2;
 
-Stream default_stream(Device device, std::uintptr_t handle) {
-  return device == Device::cpu() ? Stream(device)
-                                 : Stream::borrow(device, reinterpret_cast<void*>(handle));
-}
+/// One for each device, so that every call meets the same scratch, errors and downloads.
+class DefaultStreams {
+ public:
+  explicit DefaultStreams(std::uintptr_t handle) : handle_(reinterpret_cast<void*>(handle)) {}
+
+  Stream of(Device device) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = std::ranges::find(streams_, device, &Stream::device);
+    if (found != streams_.end()) return *found;
+    return streams_.emplace_back(device.kind == DeviceKind::cuda ? Stream::borrow(device, handle_)
+                                                                 : Stream(device));
+  }
+
+ private:
+  void* handle_;
+  std::mutex mutex_;
+  std::vector<Stream> streams_;
+};
 
 }  // namespace
 
@@ -69,9 +84,15 @@ Stream Stream::borrow(Device device, void* cuda_stream) {
   return stream;
 }
 
-Stream Stream::legacy(Device device) { return default_stream(device, legacy_handle); }
+Stream Stream::legacy(Device device) {
+  static auto* const streams = new DefaultStreams(legacy_handle);  // outlives CUDA's shutdown
+  return streams->of(device);
+}
 
-Stream Stream::per_thread(Device device) { return default_stream(device, per_thread_handle); }
+Stream Stream::per_thread(Device device) {
+  thread_local DefaultStreams streams(per_thread_handle);
+  return streams.of(device);
+}
 
 Device Stream::device() const noexcept { return state_->device; }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dlops/core/error.hpp"
+#include "runtime/staging.hpp"
 
 namespace dlops::inline v1 {
 
@@ -50,7 +51,10 @@ void StreamPool::synchronize() const {
       all.insert(all.end(), ring.streams.begin(), ring.streams.end());
   }
   // All are waited for first, so that the errors after the first stay in their streams.
-  for (const Stream& stream : all) stream.record().wait();
+  for (const Stream& stream : all) {
+    stream.record().wait();
+    core::Landing::land_all_of(stream.state());
+  }
   for (const Stream& stream : all) stream.synchronize();
 }
 

@@ -4,7 +4,7 @@
 #include "dlops/core/run.hpp"
 #include "dlops/ops/copy.hpp"
 #include "dlops/runtime/tensor.hpp"
-#include "runtime/pool.hpp"
+#include "runtime/staging.hpp"
 
 namespace dlops::inline v1 {
 
@@ -30,7 +30,7 @@ Tensor Tensor::pinned(const Dims& shape, DType dtype, Device device) {
   const std::size_t bytes = bytes_of(layout, dtype);
   Tensor tensor;
   tensor.pinned_pool_ = &core::backend_of(device).pinned_pool(device.index);
-  if (bytes > 0) tensor.memory_ = tensor.pinned_pool_->allocate(bytes, nullptr);
+  if (bytes > 0) tensor.memory_ = core::allocate_pinned(*tensor.pinned_pool_, bytes);
   tensor.TensorView::operator=({tensor.memory_, dtype, layout, Device::cpu()});
   return tensor;
 }

@@ -44,8 +44,7 @@ SharedFence Timeline::fence_for(Ticket ticket, Request request) {
       std::ranges::partition_point(fences_, [&](const auto& each) { return each.first < ticket; });
   if (found != fences_.end()) return found->second;
   const bool may_record = request == Request::urgent || last_thread_ == std::this_thread::get_id();
-  if (stream_ != nullptr && may_record && stream_->serves_this_thread() && !stream_->capturing())
-    return add_fence(false);
+  if (stream_ != nullptr && may_record && stream_->can_take_fence()) return add_fence(false);
   wanted_ = true;
   return nullptr;
 }

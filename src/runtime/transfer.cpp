@@ -166,10 +166,16 @@ Future<> start_download(const Stream& stream, const ConstTensorView& device, con
       static_cast<const std::byte*>(packed.present() ? packed.data() : device.data());
   const std::size_t total = bytes_of(host);
   const bool is_callers = !owner;
-  if (is_callers && kind != MemoryKind::pageable && host.contiguous()) {
+  using Target = core::Landing::Target;
+  Target target = kind == MemoryKind::pageable ? Target::pageable : Target::reachable_by_device;
+  if (!is_callers) target = Target::owned;
+  // A direct copy would overtake the landings before it.
+  if (target == Target::reachable_by_device && host.contiguous() &&
+      !core::Landing::any_of(stream.state(), target)) {
     transfer->end = enqueue(stream, source, host.data(), total, true).end;
   } else {
-    transfer->landing = std::make_shared<core::Landing>(stream.state(), host, std::move(owner));
+    transfer->landing =
+        std::make_shared<core::Landing>(stream.state(), host, target, std::move(owner));
     const std::size_t step = core::chunk_size(total, stream.state().pinned);
     for (std::size_t offset = 0; offset < total; offset += step) {
       const std::size_t bytes = std::min(step, total - offset);

@@ -49,36 +49,23 @@ const std::string& description_of(std::string_view op, std::string_view kernel, 
   return text;
 }
 
-/// A call's outputs as regions. A strided one is packed into a copy before each step.
+/// A call's outputs as regions. A strided one, or a table's touched rows, is packed into a copy
+/// before each step.
 class Outputs {
  public:
   explicit Outputs(const Stream& stream) : stream_(stream.state()) {
-    constexpr auto unit = static_cast<std::int64_t>(core::scratch_alignment);
-    const auto room_for = [&](const core::Footprint& output) {
-      return numerics::round_up(output.layout->numel() * output.element_bytes, unit);
-    };
     std::int64_t bytes = 0;
     for (const core::Footprint& output : stream_.footprints) {
-      if (output.is_result()) bytes += room_for(output) * (output.layout->contiguous() ? 1 : 2);
+      if (output.is_result()) bytes += room_for(output) * (is_packed(output) ? 2 : 1);
+      if (gathers(output) && !output.only_rows->contiguous() && !ids_.present()) {
+        ids_ = Tensor(output.only_rows->shape(), output.only_rows->dtype(), stream);
+        stream_.copy(*output.only_rows, ids_);
+      }
     }
     memory_ = Tensor({bytes / 8}, DType::i64, stream);
-    auto* next = static_cast<std::byte*>(memory_.data());
+    next_ = static_cast<std::byte*>(memory_.data());
     for (const core::Footprint& output : stream_.footprints) {
-      if (!output.is_result()) continue;
-      const auto take = [&] { return std::exchange(next, next + room_for(output)); };
-      const Layout& layout = *output.layout;
-      void* data =
-          reinterpret_cast<void*>(output.begin - (layout.lowest_offset() * output.element_bytes));
-      const bool updated = output.access == core::Access::update;
-      if (!layout.contiguous()) {
-        const TensorView view{data, output.dtype, layout, stream_.device};
-        data = take();
-        strided_.push_back(
-            {view, {data, output.dtype, Layout(layout.shape()), stream_.device}, updated});
-      }
-      all_.push_back({data, take(), layout.numel(), output.list, output.field, output.index,
-                      output.dtype, updated});
-      if (updated) updated_.push_back(all_.back());
+      if (output.is_result() && elements_of(output) > 0) add(output);
     }
   }
 
@@ -87,9 +74,15 @@ class Outputs {
     for (const Strided& each : strided_) {
       if (each.updated || !updated_only) stream_.copy(each.view, each.packed);
     }
+    for (const core::RowCopy& rows : gathered_) stream_.copy_rows(rows);
     stream_.process(step, updated_only ? updated_ : all_, call);
+    if (step != core::RegionStep::exchange) return;
     for (const Strided& each : strided_) {
-      if (each.updated && step == core::RegionStep::exchange) stream_.copy(each.packed, each.view);
+      if (each.updated) stream_.copy(each.packed, each.view);
+    }
+    for (core::RowCopy rows : gathered_) {
+      rows.to_table = true;
+      stream_.copy_rows(rows);
     }
   }
 
@@ -99,10 +92,50 @@ class Outputs {
     bool updated;
   };
 
+  /// Gathering doubles the traffic, so it pays only for fewer ids than half of the rows.
+  static bool gathers(const core::Footprint& output) {
+    return output.only_rows != nullptr && 2 * output.only_rows->numel() < output.layout->size(0);
+  }
+  static bool is_packed(const core::Footprint& output) {
+    return gathers(output) || !output.layout->contiguous();
+  }
+  static std::int64_t elements_of(const core::Footprint& output) {
+    return gathers(output) ? output.only_rows->numel() * output.layout->size(1)
+                           : output.layout->numel();
+  }
+  static std::int64_t room_for(const core::Footprint& output) {
+    return numerics::round_up(elements_of(output) * output.element_bytes,
+                              static_cast<std::int64_t>(core::scratch_alignment));
+  }
+
+  void add(const core::Footprint& output) {
+    const auto take = [&] { return std::exchange(next_, next_ + room_for(output)); };
+    const Layout& layout = *output.layout;
+    void* const own =
+        reinterpret_cast<void*>(output.begin - (layout.lowest_offset() * output.element_bytes));
+    void* const data = is_packed(output) ? take() : own;
+    const bool updated = output.access == core::Access::update;
+    if (gathers(output)) {
+      const ConstTensorView& ids = *output.only_rows;
+      gathered_.push_back({own, layout.size(0), layout.size(1), layout.stride(0), layout.stride(1),
+                           ids_.present() ? ids_.data() : ids.data(), ids.dtype() == DType::i64,
+                           ids.numel(), data, output.element_bytes, false});
+    } else if (data != own) {
+      strided_.push_back({{own, output.dtype, layout, stream_.device},
+                          {data, output.dtype, Layout(layout.shape()), stream_.device},
+                          updated});
+    }
+    all_.push_back({data, take(), elements_of(output), output.list, output.field, output.index,
+                    output.dtype, updated, gathers(output)});
+    if (updated) updated_.push_back(all_.back());
+  }
+
   detail::StreamState& stream_;
-  Tensor memory_;
+  Tensor memory_, ids_;
+  std::byte* next_ = nullptr;
   std::vector<core::Region> all_, updated_;
   std::vector<Strided> strided_;
+  std::vector<core::RowCopy> gathered_;
 };
 
 }  // namespace
@@ -150,9 +183,10 @@ void core::launch_verified(const Stream& stream, std::string_view op, std::strin
 
 void core::Mismatch::throw_error() const {
   throw VerificationError(fmt::format(
-      "{} gave different results: element {} of {} had the bits {:#x}, and then {:#x}. The "
+      "{} gave different results: element {} of {}{} had the bits {:#x}, and then {:#x}. The "
       "hardware may be faulty; `dlops selftest` tests it.",
-      *call, position, Checker::name(region.list, region.index, region.field), first, second));
+      *call, position, Checker::name(region.list, region.index, region.field),
+      region.gathered ? "[ids]" : "", first, second));
 }
 
 }  // namespace dlops

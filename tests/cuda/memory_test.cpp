@@ -52,7 +52,7 @@ TEST_CASE("Host memory may be registered with CUDA wholly, partly or in pieces",
       for (const auto& [first, length] : pieces) cudaHostUnregister(&memory[first * count / 4]);
     }};
     fill_on_host(host, 1);
-    upload_async(stream, host, device);
+    static_cast<void>(upload_async(stream, host, device));
     CHECK(is_all(stream, device, 1));
     run(stream, Fill{device, 2});
     download(stream, device, host);

@@ -27,7 +27,7 @@ TEST_CASE("A pinned buffer that is released in mid-upload is not reused", "[runt
   const Hold hold{stream};
   Tensor buffer = pinned_bytes(gpu(), 4 * count);
   fill_on_host(buffer, 1);
-  upload_async(stream, buffer, device);
+  static_cast<void>(upload_async(stream, buffer, device));
   buffer = {};
   CHECK(pool.stats().pending >= 4 * count);
   buffer = pinned_bytes(gpu(), 4 * count);

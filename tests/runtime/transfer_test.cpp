@@ -11,7 +11,7 @@ DEVICE_TEST_CASE("Transfers are whole on each side of a chunk's end", "[runtime]
     INFO(count << " elements");
     Ints values = counting(count, 7);
     const Tensor device = bytes_on(stream, 4 * count);
-    upload_async(stream, view_of(values), device);
+    static_cast<void>(upload_async(stream, view_of(values), device));
     Ints back(count);
     download_async(stream, device, view_of(back)).get();
     CHECK((back == values));
@@ -27,7 +27,8 @@ DEVICE_TEST_CASE("Transfers are whole on each side of a chunk's end", "[runtime]
 DEVICE_TEST_CASE("Strided views cross in row-major order", "[runtime]") {
   Ints values = counting(6);
   const Tensor device{{2, 3}, DType::i32, stream};
-  upload_async(stream, view_of(values).reshape({2, 3}).transpose(), device.transpose());
+  static_cast<void>(
+      upload_async(stream, view_of(values).reshape({2, 3}).transpose(), device.transpose()));
   CHECK(holds(stream, device, values));
   CHECK(to_vector_async<std::int32_t>(stream, device.transpose()).get() == Ints{0, 3, 1, 4, 2, 5});
   Ints back(8, -1);

@@ -81,6 +81,9 @@ class SimulatedStream final : public detail::StreamState {
   void copy(const ConstTensorView& source, const TensorView& destination) override {
     enqueue([=](const Stream& cpu) { cpu.state().copy(on_cpu(source), on_cpu(destination)); });
   }
+  void copy_rows(const core::RowCopy& rows) override {
+    enqueue([=](const Stream& cpu) { cpu.state().copy_rows(rows); });
+  }
   void process(core::RegionStep step, std::span<const core::Region> regions,
                const std::string& call) override {
     enqueue([step, &call, kept = std::vector(regions.begin(), regions.end()),

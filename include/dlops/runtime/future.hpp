@@ -15,7 +15,8 @@ template <class T = void>
 class Future;
 
 /// A transfer in progress. Copies refer to the same one, and any thread may use them. If it still
-/// reads or writes the caller's own memory, destroying the last copy finishes it.
+/// reads or writes the caller's own memory, other than a `Tensor::pinned` that it uploads,
+/// destroying the last copy finishes it.
 template <>
 class DLOPS_API Future<void> {
  public:
@@ -39,6 +40,11 @@ class Future {
  public:
   Future(Future<> transfer, std::shared_ptr<const T> result)
       : result_(std::move(result)), transfer_(std::move(transfer)) {}
+
+  // Declared so that a move copies, and every Future has a result.
+  Future(const Future&) = default;
+  Future& operator=(const Future&) = default;
+  ~Future() = default;
 
   [[nodiscard]] bool ready() const { return transfer_.ready(); }
 

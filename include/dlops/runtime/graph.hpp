@@ -15,7 +15,8 @@ class DLOPS_API Graph {
   /// Calls `enqueue` once. The ops that it runs on `stream`, and on streams that wait for that
   /// one's events, are checked and recorded but not computed. Their numbers and addresses are
   /// frozen, so what changes between replays has to lie in a tensor. The tensors that they use keep
-  /// their memory as long as the graph lives.
+  /// their memory as long as the graph lives, temporaries too. Other threads' captures, and their
+  /// calls on these streams, wait until `enqueue` has returned.
   static Graph capture(const Stream& stream, const std::function<void()>& enqueue);
 
   // Declared so that a move copies, and no Graph is ever empty.

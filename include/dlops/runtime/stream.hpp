@@ -36,8 +36,8 @@ class DLOPS_API Stream {
   /// Keep the result between calls: it holds the scratch and the error state. Null is the legacy
   /// default stream. With cudaStreamPerThread, only the calling thread may use the result.
   static Stream borrow(Device device, void* cuda_stream);
-  /// Borrows a GPU's legacy default stream, or this thread's per-thread one. For the CPU, each
-  /// creates a stream.
+  /// A GPU's legacy default stream, or this thread's per-thread one; the CPU has its own of each.
+  /// Every call gives the same Stream.
   static Stream legacy(Device device);
   static Stream per_thread(Device device);
 
@@ -54,7 +54,8 @@ class DLOPS_API Stream {
 
   /// The point after all that has been enqueued so far.
   [[nodiscard]] Event record(const EventOptions& options = {}) const;
-  /// Makes later work wait for an event of any device. Only a CPU stream blocks the caller.
+  /// Makes later work wait for an event of any device. Only a CPU stream blocks the caller, and one
+  /// that is being captured if the event is from outside the capture.
   void wait(const Event& event) const;
 
   /// Waits for all enqueued work, finishes the stream's downloads, and then does `check`.

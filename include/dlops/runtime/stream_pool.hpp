@@ -24,7 +24,7 @@ class DLOPS_API StreamPool {
   /// After `size` calls with one priority, its streams come round again.
   [[nodiscard]] Stream next(Priority priority = Priority::normal) const;
 
-  /// Synchronizes every stream, and then throws the first error of any.
+  /// Waits for every stream and finishes its downloads, and then throws the first error of any.
   void synchronize() const;
 
  private:

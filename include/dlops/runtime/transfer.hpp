@@ -21,13 +21,15 @@ DLOPS_API Future<> download_owned(const Stream& stream, const ConstTensorView& d
 }  // namespace detail
 
 /// `host` may be reused on return. It goes by way of pinned buffers, so the call does not wait for
-/// the stream's earlier work, unless 256 MiB of its uploads are still queued or the pool is full.
+/// the stream's earlier work, unless 256 MiB of its uploads are still queued, the pool is full, or
+/// `host` is managed memory.
 DLOPS_API void upload(const Stream& stream, const ConstTensorView& host, const TensorView& device);
 
 /// The same, but pinned memory is read where it lies, and must stay as it is until the result is
-/// ready. A `Tensor::pinned` may be destroyed at once.
-DLOPS_API Future<> upload_async(const Stream& stream, const ConstTensorView& host,
-                                const TensorView& device);
+/// ready. Destroying the result waits for that, except for a `Tensor::pinned`: that may be
+/// destroyed at once, but not overwritten.
+[[nodiscard]] DLOPS_API Future<> upload_async(const Stream& stream, const ConstTensorView& host,
+                                              const TensorView& device);
 
 /// Waits for the copy, and then does the stream's `check`.
 DLOPS_API void download(const Stream& stream, const ConstTensorView& device,

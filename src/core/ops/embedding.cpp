@@ -33,8 +33,7 @@ void check(const EmbeddingBackward& op, Checker& checker) {
   checker.rank_at_least("grad_y", op.grad_y, 1);
   const std::int64_t width = op.grad_y.size(-1);
   checker.real("grad_y", op.grad_y, with_width(op.ids, width, checker));
-  const auto rows =
-      check_forms({op.grad_weight, op.sparse, op.update}, op.ids.numel(), width, {}, checker);
+  const auto rows = check_forms({op.grad_weight, op.sparse, op.update}, op.ids, width, {}, checker);
   if (rows) check_padding(op.padding_idx, *rows, checker);
 }
 
@@ -43,6 +42,7 @@ void check(const EmbeddingRenorm& op, Checker& checker) {
   check_indices("ids", op.ids, checker);
   checker.output("weight", op.weight);
   checker.also_reads(op.weight);
+  checker.only_rows(op.weight, op.ids);
   check_table("weight", op.weight, checker);
   checker.scalar("max_norm", op.max_norm, norm_limit);
   if (std::isnan(op.norm_type)) checker.fail("norm_type", "must be a number, not nan");

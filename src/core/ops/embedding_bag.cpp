@@ -81,7 +81,7 @@ void check(const EmbeddingBagBackward& op, Checker& checker) {
     rows = op.weight.size(0);
     checker.shape("weight", op.weight, {*rows, width});
   }
-  rows = check_forms({op.grad_weight, op.sparse, op.update}, op.ids.numel(), width, rows, checker);
+  rows = check_forms({op.grad_weight, op.sparse, op.update}, op.ids, width, rows, checker);
   if (rows) check_padding(op.padding_idx, *rows, checker);
 }
 

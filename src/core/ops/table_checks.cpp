@@ -32,8 +32,11 @@ void check_sparse(const SparseGradient& sparse, std::int64_t ids, std::int64_t w
   checker.single_output("sparse.count", sparse.count, DType::i64, Need::required);
 }
 
-void check_update(const RowUpdate& update, Checker& checker) {
-  const Dims& shape = update.weight.shape();
+void check_update(const RowUpdate& update, const ConstTensorView& ids, Checker& checker) {
+  const auto check_state = [&](const char* field, const TensorView& state) {
+    checker.update(field, state, update.weight.shape());
+    checker.only_rows(state, ids);
+  };
   bool needs_step = false;
   std::visit(
       [&](const auto& optimizer) {
@@ -41,13 +44,13 @@ void check_update(const RowUpdate& update, Checker& checker) {
       },
       update.optimizer);
   if (const auto* adagrad = std::get_if<RowAdagrad>(&update.optimizer)) {
-    checker.update("sum", adagrad->sum, shape);
+    check_state("sum", adagrad->sum);
     checker.number("lr_decay", adagrad->lr_decay, non_negative);
     checker.scalar("eps", adagrad->eps, non_negative);
     needs_step = adagrad->lr_decay != 0;
   } else if (const auto* adam = std::get_if<RowAdam>(&update.optimizer)) {
-    checker.update("exp_avg", adam->exp_avg, shape);
-    checker.update("exp_avg_sq", adam->exp_avg_sq, shape);
+    check_state("exp_avg", adam->exp_avg);
+    check_state("exp_avg_sq", adam->exp_avg_sq);
     checker.scalar("beta1", adam->beta1, decay_rate);
     checker.scalar("beta2", adam->beta2, decay_rate);
     checker.scalar("eps", adam->eps, non_negative);
@@ -85,7 +88,7 @@ void check_padding(std::optional<std::int64_t> padding_idx, std::int64_t rows,
     checker.fail("padding_idx", "is {}, but there are {} rows", *padding_idx, rows);
 }
 
-std::optional<std::int64_t> check_forms(const TableGradientForms& forms, std::int64_t ids,
+std::optional<std::int64_t> check_forms(const TableGradientForms& forms, const ConstTensorView& ids,
                                         std::int64_t width, std::optional<std::int64_t> rows,
                                         Checker& checker) {
   if (width > max_ids)
@@ -99,19 +102,21 @@ std::optional<std::int64_t> check_forms(const TableGradientForms& forms, std::in
   };
   const auto& [dense, sparse, update] = forms;
   check_form("grad_weight", dense, Need::optional);
+  checker.only_rows(dense, ids);
   // Without the weight, the rest of an update would be ignored silently.
   const bool has_update =
       update.optimizer.index() != 0 || update.step.present() || update.skipped.present();
   if (check_form("update.weight", update.weight, has_update ? Need::required : Need::optional)) {
     checker.also_reads(update.weight);
-    check_update(update, checker);
+    checker.only_rows(update.weight, ids);
+    check_update(update, ids, checker);
   }
   if (sparse.rows.present() || sparse.values.present() || sparse.count.present()) {
     if (rows && *rows != sparse.table_rows) {
       checker.fail("sparse.table_rows", "is {}, but the other arguments call for {}",
                    sparse.table_rows, *rows);
     }
-    check_sparse(sparse, ids, width, checker);
+    check_sparse(sparse, ids.numel(), width, checker);
     rows = sparse.table_rows;
   }
   return rows;

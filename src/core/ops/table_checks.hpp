@@ -24,7 +24,7 @@ struct TableGradientForms {
 };
 
 /// Returns the table's rows, if they were known or a form gives them.
-std::optional<std::int64_t> check_forms(const TableGradientForms& forms, std::int64_t ids,
+std::optional<std::int64_t> check_forms(const TableGradientForms& forms, const ConstTensorView& ids,
                                         std::int64_t width, std::optional<std::int64_t> rows,
                                         Checker& checker);
 

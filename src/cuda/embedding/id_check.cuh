@@ -60,7 +60,7 @@ struct IdCheck {
       fault = ~atomicExch(complement, 0);
     }
     conclude(fault >= first_id);
-    if (fault == no_fault || error.device->flagged != 0) return;
+    if (fault == no_fault) return;
     raise(error, {.bad_index = bags != nullptr && fault < first_id
                                    ? bags->bad_offset(names, fault)
                                    : lookup.bad_id(names, fault - first_id)});

@@ -46,7 +46,7 @@ void renorm(const numerics::RenormProblem& problem, const core::IndexNames& name
   const std::int64_t most_runs = sorted.most_runs;
   if (workspace.sizing() || most_runs == 0 || problem.width == 0) return;
   stream.launch(renorm_kernel, numerics::ceil_div(most_runs * warp_threads, block_threads),
-                block_threads, problem, sorted, chores.check.error.device);
+                block_threads, problem, sorted, stream.steady_error_state());
 }
 
 }  // namespace dlops::cuda

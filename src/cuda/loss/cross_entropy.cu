@@ -11,22 +11,23 @@ namespace {
 using numerics::CrossEntropyProblem;
 
 /// Sums the labels' weights, and records the first bad label unless an error is already pending.
+/// `first_bad` holds the complement of the lowest bad position so far, so that 0 means none.
 __global__ void __launch_bounds__(GridSum::threads)
-    labels_kernel(CrossEntropyProblem problem, GridSum sum, float* total_weight, ErrorRecord error,
-                  const core::IndexNames* names) {
+    labels_kernel(CrossEntropyProblem problem, GridSum sum, float* total_weight,
+                  unsigned long long* first_bad, ErrorRecord error, const core::IndexNames* names) {
   await_inputs();
   admit_next_kernel();
   float total = 0;
   const auto weight = [&](std::int64_t row) {
     const std::int64_t label = problem.label(row);
-    if (problem.is_bad(label))
-      atomicMax(&error.device->position_complement, ~static_cast<std::uint64_t>(row));
+    if (problem.is_bad(label)) atomicMax(first_bad, ~static_cast<std::uint64_t>(row));
     return problem.label_weight(label);
   };
   if (!sum.run(weight, total) || threadIdx.x != 0) return;
   *total_weight = total;
-  const std::uint64_t complement = __ldcg(&error.device->position_complement);
-  if (complement == 0 || error.device->flagged != 0) return;
+  const std::uint64_t complement = __ldcg(first_bad);
+  if (complement == 0) return;
+  *first_bad = 0;
   const auto position = static_cast<std::int64_t>(~complement);
   raise(error, {.bad_index = {names, position, problem.label(position), problem.classes}});
 }
@@ -146,8 +147,9 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
 
   CudaStream& stream = stream_of(workspace);
   if (problem.has_labels) {
+    auto* const first_bad = reinterpret_cast<unsigned long long*>(stream.counters() + 2);
     stream.launch(labels_kernel, sum.blocks, GridSum::threads, problem, sum, total_weight,
-                  stream.error_record(), &core::class_index_names);
+                  first_bad, stream.error_record(), &core::class_index_names);
   }
   if (problem.rows > 0) {
     constexpr int most_for_a_warp = 1024;

@@ -22,8 +22,7 @@ __global__ void __launch_bounds__(check_threads)
     if (check.is_bad(length)) atomicMin(&first_bad, sample);
   }
   __syncthreads();
-  if (threadIdx.x == 0 && first_bad != none && error.device->flagged == 0)
-    raise(error, {.bad_index = check.finding(first_bad)});
+  if (threadIdx.x == 0 && first_bad != none) raise(error, {.bad_index = check.finding(first_bad)});
 }
 
 constexpr int thread_elements = 4;

@@ -105,7 +105,7 @@ void take_step(const Optimizer& op, core::Parameters parameters, core::Workspace
   const numerics::StepControl control = numerics::control_of(op);
   const bool concludes =
       control.step != nullptr || control.skipped != nullptr || control.skip_nonfinite;
-  const DeviceErrorState* const error = stream.error_record().device;
+  const DeviceErrorState* const error = stream.steady_error_state();
   unsigned* const memory = concludes ? stream.counters() : nullptr;
   const StepCounters counters{memory, concludes ? memory + 1 : nullptr};
   if (control.skip_nonfinite) {

@@ -13,6 +13,15 @@ bool CudaStream::capturing() const {
   return is_capturing_now();
 }
 
+bool CudaStream::can_take_fence() const {
+  if (!serves_this_thread()) return false;
+  const CurrentGpu current(gpu);
+  if (!is_legacy()) return !is_capturing_now();
+  // While a blocking stream is captured, work on the legacy one would ruin that capture.
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver().is_capturing(native(), &status) != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
+
 bool CudaStream::is_capturing_now() const {
   if (is_legacy()) return false;  // and asking is an error while a blocking stream is captured
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -14,8 +14,7 @@ __global__ void check_values_kernel(const __grid_constant__ core::ViewedValues v
   const core::ViewedValue& own = viewed.values[has_value ? thread_index() : 0];
   const double value = own.read();
   const unsigned bad_lanes = __ballot_sync(whole_warp, has_value && !own.range.holds(value));
-  if (thread_index() + 1 != __ffs(static_cast<int>(bad_lanes)) || error.device->flagged != 0)
-    return;
+  if (thread_index() + 1 != __ffs(static_cast<int>(bad_lanes))) return;
   raise(error, {.bad_value = {viewed.op, own, value}});
 }
 

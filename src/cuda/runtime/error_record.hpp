@@ -32,8 +32,6 @@ struct HostError {
 };
 
 struct DeviceErrorState {
-  /// The complement of the lowest bad position so far, so that 0 means none.
-  unsigned long long position_complement;  // NOLINT(google-runtime-int): atomicMax's type
   int flagged;
 };
 
@@ -48,11 +46,19 @@ struct ErrorRecord {
 };
 
 #ifdef __CUDACC__
-inline __device__ void raise(const ErrorRecord& record, const Finding& finding) {
-  record.device->flagged = 1;
+/// True for the first error only, whose finder then fills in the host's record and publishes it.
+inline __device__ bool claim(const ErrorRecord& record) {
+  return atomicCAS(&record.device->flagged, 0, 1) == 0;
+}
+
+inline __device__ void publish(const ErrorRecord& record, const Finding& finding) {
   record.host->finding = finding;
   __threadfence_system();
   *static_cast<volatile int*>(&record.host->flagged) = 1;
+}
+
+inline __device__ void raise(const ErrorRecord& record, const Finding& finding) {
+  if (claim(record)) publish(record, finding);
 }
 #endif
 

@@ -1,3 +1,6 @@
+#include <bit>
+
+#include "core/lowering/copy.hpp"
 #include "core/regions.hpp"
 #include "cuda/device.cuh"
 #include "cuda/runtime/stream.hpp"
@@ -61,9 +64,9 @@ __device__ void process_elements(RegionStep step, bool swaps, const Region& regi
     core::Mismatch found{};
     found.call = call;
     if (!core::differs<Bits>(region, at, found)) continue;
-    if (atomicCAS(&error.device->flagged, 0, 1) == 0) {
+    if (claim(error)) {
       error.host->mismatch = found;
-      raise(error, {});
+      publish(error, {});
     }
     return;
   }
@@ -113,7 +116,30 @@ void process_in_tables(CudaStream& stream, RegionStep step, std::span<const Regi
   }
 }
 
+/// A team of threads takes a row.
+template <class Bits>
+__global__ void __launch_bounds__(block_threads) copy_rows_kernel(core::RowCopy rows, int team) {
+  await_inputs();
+  admit_next_kernel();
+  const std::int64_t teams = std::int64_t{gridDim.x} * (block_threads / team);
+  for (std::int64_t position = grid_thread_index() >> (__ffs(team) - 1); position < rows.count;
+       position += teams) {
+    for (std::int64_t column = thread_index() & (team - 1); column < rows.width; column += team)
+      rows.copy<Bits>(position, column);
+  }
+}
+
 }  // namespace
+
+void CudaStream::copy_rows(const core::RowCopy& rows) {
+  const auto team = static_cast<int>(
+      std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(rows.width, block_threads)));
+  core::with_element_type(rows.element_bytes, [&]<class Bits>(Bits) {
+    launch(copy_rows_kernel<Bits>,
+           resident_blocks(numerics::ceil_div(rows.count, block_threads / team)), block_threads,
+           rows, team);
+  });
+}
 
 void CudaStream::process(RegionStep step, std::span<const Region> regions,
                          const std::string& call) {

@@ -7,6 +7,7 @@
 #include "cuda/runtime/fence.hpp"
 #include "cuda/runtime/stream.hpp"
 #include "dlops/core/error.hpp"
+#include "runtime/capture.hpp"
 #include "runtime/pool.hpp"
 
 namespace dlops::cuda {
@@ -163,6 +164,7 @@ unsigned* CudaStream::counters() {
 }
 
 ErrorRecord CudaStream::error_record() {
+  if (capture && &capture->origin() != this) return stream_of(capture->origin()).error_record();
   if (!error_) {
     const auto give_back = [&owner = gpu](const ErrorRecord* record) {
       owner.spare_records.put(*record);
@@ -172,6 +174,15 @@ ErrorRecord CudaStream::error_record() {
   }
   if (GraphMemory* graph = graph_memory()) graph->error = error_;
   return *error_;
+}
+
+const DeviceErrorState* CudaStream::steady_error_state() {
+  DeviceErrorState* const shared = error_record().device;
+  if (!capture || !capture->may_fork) return shared;
+  void* const snapshot = allocate_for(*graph_memory(), sizeof(DeviceErrorState));
+  const Layout flag(Dims{1});
+  copy({&shared->flagged, DType::i32, flag, device}, {snapshot, DType::i32, flag, device});
+  return static_cast<const DeviceErrorState*>(snapshot);
 }
 
 std::shared_ptr<const core::Fence> CudaStream::new_fence(bool timed) {

@@ -54,11 +54,13 @@ class CudaStream final : public detail::StreamState {
   void check_values(const core::ViewedValues& values) override;
   void throw_recorded_error() override;
   void copy(const ConstTensorView& source, const TensorView& destination) override;
+  void copy_rows(const core::RowCopy& rows) override;
   void process(core::RegionStep step, std::span<const core::Region> regions,
                const std::string& call) override;
 
   [[nodiscard]] bool capturing() const override;
   [[nodiscard]] bool serves_this_thread() const override;
+  [[nodiscard]] bool can_take_fence() const override;
   std::shared_ptr<const core::Fence> new_fence(bool timed) override;
   void wait(void* own_handle) override;
   [[nodiscard]] bool idle() const override;
@@ -75,7 +77,10 @@ class CudaStream final : public detail::StreamState {
 
   [[nodiscard]] cudaStream_t native() const { return static_cast<cudaStream_t>(handle); }
   unsigned* counters();
+  /// The branches of a Graph share their origin's.
   ErrorRecord error_record();
+  /// For an update that is made whole or not at all: no other branch can change it meanwhile.
+  const DeviceErrorState* steady_error_state();
 
   /// Enqueues a kernel that begins with `await_inputs()`.
   void launch(const void* kernel, dim3 grid, int block_threads, int shared_bytes,
