@@ -76,6 +76,25 @@ TEST_CASE("A per-thread stream refuses other threads, which may still free its t
   CHECK(MemoryPool::of(gpu()).stats().in_use < before + 4000);
 }
 
+TEST_CASE("The pool leaves the legacy stream alone while a blocking one is captured",
+          "[cuda][gpu]") {
+  cudaStream_t handle = nullptr;
+  require_success(cudaStreamCreate(&handle));
+  {
+    const Stream blocking = Stream::borrow(gpu(), handle);
+    const Tensor out = Tensor::zeros({1000}, DType::f32, blocking);
+    Tensor::zeros({1000}, DType::f32, Stream::legacy(gpu()));
+    RawGraph{blocking,
+             [&] {
+               MemoryPool::of(gpu()).trim();
+               run(blocking, Fill{out, 2});
+             }}
+        .replay();
+    CHECK(to_vector<float>(blocking, out) == std::vector<float>(1000, 2));
+  }
+  require_success(cudaStreamDestroy(handle));
+}
+
 TEST_CASE("Priorities reach CUDA, where a lower number is more urgent", "[cuda][gpu]") {
   const StreamPool pool{gpu()};
   const auto number_of = [&](Priority priority) {

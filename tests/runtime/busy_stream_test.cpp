@@ -140,6 +140,42 @@ TEST_CASE("A full pool waits for pending memory before it gives up", "[runtime][
   CHECK_FALSE(hold.holds());
 }
 
+TEST_CASE("A graph waits for the work on a block's old contents, in a branch too",
+          "[runtime][gpu]") {
+  const Stream side = warm_stream();
+  const Stream origin{gpu()};
+  const Hold hold{side, 50ms};
+  tensor_of(side, count, 1);
+  const Tensor recycled = bytes_on(side, 4 * count);
+  Graph::capture(origin, [&] {
+    side.wait(origin.record());
+    run(side, Fill{recycled, 2});
+    origin.wait(side.record());
+  }).replay();
+  origin.synchronize();
+  CHECK(is_all(side, recycled, 2));
+}
+
+TEST_CASE("A full pool takes the memory of whichever stream finishes first", "[runtime][gpu]") {
+  const Stream stream = warm_stream();
+  const Stream streams[]{Stream{gpu()}, Stream{gpu()}};
+  for (const int slow : {0, 1}) {
+    const auto room = scoped_room(MemoryPool::of(gpu()), 12 * mebibyte);
+    Tensor tensors[]{bytes_on(stream, 6 * mebibyte), bytes_on(stream, 6 * mebibyte)};
+    {
+      // CUDA may run host functions one at a time, so the brief one has to be running first.
+      const Hold brief{streams[1 - slow], 50ms};
+      streams[slow].wait(streams[1 - slow].record());
+      const Hold lasting{streams[slow]};
+      for (const int index : {0, 1}) run(streams[index], Fill{tensors[index], 1});
+      for (Tensor& tensor : tensors) tensor = {};
+      bytes_on(stream, 6 * mebibyte);
+      CHECK(lasting.holds());
+    }
+    for (const Stream& each : streams) each.synchronize();
+  }
+}
+
 TEST_CASE("A destroyed stream's memory stays out of use until its work is done", "[runtime][gpu]") {
   const Stream stream = warm_stream();
   const Hold hold{stream};

@@ -1,3 +1,4 @@
+#include <future>
 #include <set>
 
 #include "runtime/buffers.hpp"
@@ -40,6 +41,16 @@ DEVICE_TEST_CASE("A stream pool hands out each priority's streams in turn", "[ru
   for (const int size : {0, max_pooled_streams + 1})
     check_throws({"size"}, [&] { StreamPool(stream.device(), size); });
   check_throws({"priority", "9"}, [&] { return pool.next(Priority{9}); });
+}
+
+DEVICE_TEST_CASE("A default stream is the same at every call", "[runtime]") {
+  const Device device = stream.device();
+  const Stream legacy = Stream::legacy(device), own = Stream::per_thread(device);
+  CHECK(&Stream::per_thread(device).state() == &own.state());
+  CHECK(std::async(std::launch::async, [&] {
+          return &Stream::legacy(device).state() == &legacy.state() &&
+                 &Stream::per_thread(device).state() != &own.state();
+        }).get());
 }
 
 }  // namespace

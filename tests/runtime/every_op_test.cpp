@@ -82,6 +82,57 @@ DEVICE_TEST_CASE("A bad index surfaces by a future's get, replayed or verified",
   }
 }
 
+DEVICE_TEST_CASE("A bad index in a graph's branch stops its update, and reaches its stream",
+                 "[runtime]") {
+  Stage stage{stream}, model{stream};
+  const CrossEntropy loss = loss_of_labels(stage, array_of({2}, {1, 40}, DType::i64));
+  const SgdParameter parameters[]{
+      {model.update("weights", filled({3}, 5)), model.input("gradient", filled({3}, 1))}};
+  const Stream side{stream.device()};
+  const Graph graph = Graph::capture(stream, [&] {
+    side.wait(stream.record());
+    run(side, loss);
+    stream.wait(side.record());
+    run(stream, Sgd{.parameters = parameters, .learning_rate = 1.0});
+  });
+  CHECK(thrown_by<IndexError>([&] {
+          graph.replay();
+          stream.synchronize();
+        }).value() == 40);
+  CHECK(model.untouched());
+  CHECK_NOTHROW(side.synchronize());
+}
+
+DEVICE_TEST_CASE("Verifying a table's update needs room for its touched rows only", "[runtime]") {
+  constexpr std::int64_t rows = 200'000, width = 8;
+  const auto weights_after_updates = [&](double fraction, DType id_type) {
+    Rng rng{1};
+    Stage stage{stream, all_placed(Placement::stepped)};
+    const ConstTensorView ids = stage.input("ids", array_of({4}, {7, rows - 1, 7, 0}, id_type));
+    const ConstTensorView bad_ids = stage.input("bad", array_of({4}, {7, rows, -1, 0}, id_type));
+    const ConstTensorView grad_y = stage.input("grad_y", uniform(rng, {4, width}));
+    const Tensor weight = Tensor::zeros({rows, width}, DType::f32, stream);
+    const Tensor sum = Tensor::zeros({rows, width}, DType::f32, stream);
+    EmbeddingBackward op{.ids = ids, .grad_y = grad_y, .update = {weight, RowAdagrad{sum}}};
+    run(stream, op);
+    stream.synchronize();
+    const auto room = scoped_room(MemoryPool::of(stream.device()), 4 * mebibyte);
+    const auto chosen = scoped_verification(fraction);
+    const std::uint64_t allocations = MemoryPool::of(stream.device()).stats().allocations;
+    run(stream, op);
+    CHECK((MemoryPool::of(stream.device()).stats().allocations > allocations) == (fraction > 0));
+    run(stream, EmbeddingRenorm{ids, weight, 1e-3});
+    op.ids = bad_ids;
+    CHECK(thrown_by<IndexError>([&] {
+            run(stream, op);
+            stream.synchronize();
+          }).value() == rows);
+    return std::pair{checksum(stream, weight), checksum(stream, sum)};
+  };
+  for (const DType id_type : {DType::i32, DType::i64})
+    CHECK(weights_after_updates(1, id_type) == weights_after_updates(0, id_type));
+}
+
 DEVICE_TEST_CASE("A warm training step takes nothing from the system", "[runtime]") {
   const Training training{stream};
   const auto step = [&] {

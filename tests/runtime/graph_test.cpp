@@ -1,3 +1,5 @@
+#include <future>
+
 #include "runtime/buffers.hpp"
 
 namespace dlops::test {
@@ -84,6 +86,61 @@ DEVICE_TEST_CASE("What cannot be captured is refused, and the stream goes on", "
   Graph::capture(stream, [] {}).replay();
   other.replay();
   CHECK(is_all(stream, tensor, 2));
+}
+
+DEVICE_TEST_CASE("Another thread's calls stay out of a capture", "[runtime]") {
+  const Stream side{stream.device()}, theirs{stream.device()};
+  const Tensor tensor = tensor_of(side, 100, 0);
+  std::future<void> call;
+  const Graph graph = Graph::capture(stream, [&] {
+    const Event fork = stream.record();
+    side.wait(fork);
+    call = std::async(std::launch::async, [&] { run(side, Fill{tensor, 1}); });
+    CHECK(call.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout);
+    check_throws({"another thread"},
+                 [&] { std::async(std::launch::async, [&] { theirs.wait(fork); }).get(); });
+    stream.wait(side.record());
+  });
+  call.get();
+  CHECK(is_all(side, tensor, 1));
+  run(side, Fill{tensor, 2});
+  side.synchronize();
+  graph.replay();
+  CHECK(is_all(stream, tensor, 2));
+}
+
+DEVICE_TEST_CASE("Two threads capture and replay over each other's streams", "[runtime]") {
+  const Stream other{stream.device()};
+  const auto work = [](const Stream& origin, const Stream& side) {
+    bool right = true;
+    for (int round = 1; round <= 50; ++round) {
+      const Tensor tensor = tensor_of(origin, 10, 0);
+      Graph::capture(origin, [&] {
+        side.wait(origin.record());
+        run(side, Fill{tensor, 1.0 * round});
+        origin.wait(side.record());
+      }).replay();
+      right = right && is_all(origin, tensor, round);
+    }
+    return right;
+  };
+  auto crossed = std::async(std::launch::async, work, other, stream);
+  CHECK(work(stream, other));
+  CHECK(crossed.get());
+}
+
+DEVICE_TEST_CASE("A graph keeps the pinned tensors that it is told of, or that its ops use",
+                 "[runtime]") {
+  Tensor pinned = pinned_bytes(stream.device(), 4000);
+  const void* const address = pinned.data();
+  const Graph graph = Graph::capture(stream, [&] {
+    stream.device() == Device::cpu() ? run(stream, Fill{pinned, 1}) : note_use(stream, pinned);
+  });
+  const std::size_t pending = MemoryPool::pinned(stream.device()).stats().pending;
+  pinned = {};
+  CHECK(MemoryPool::pinned(stream.device()).stats().pending >= pending + 4000);
+  CHECK(pinned_bytes(stream.device(), 4000).data() != address);
+  graph.replay();
 }
 
 }  // namespace

@@ -152,5 +152,25 @@ DEVICE_TEST_CASE("prefetch_managed does nothing on the CPU, and refuses other me
   check_throws({"prefetch_managed", "view"}, [&] { prefetch_managed(stream, {}); });
 }
 
+DEVICE_TEST_CASE("A small block is cut from a large one if the cap leaves no other way",
+                 "[runtime]") {
+  const MemoryPool pool = MemoryPool::pinned(stream.device());
+  const auto room = scoped_room(pool, 16 * mebibyte);
+  pinned_bytes(stream.device(), 16 * mebibyte);
+  const Tensor half = pinned_bytes(stream.device(), 8 * mebibyte);
+  std::vector<Tensor> small;
+  for (int block = 0; block < 6; ++block)
+    CHECK_NOTHROW(small.push_back(pinned_bytes(stream.device(), mebibyte)));
+}
+
+TEST_CASE("Ever larger pinned buffers do not pile up without a cap either", "[runtime][cpu]") {
+  const MemoryPool pool = MemoryPool::pinned(Device::cpu());
+  pool.trim();
+  const std::size_t before = pool.stats().reserved;
+  for (std::int64_t size = 20; size <= 100; ++size) pinned_bytes(Device::cpu(), size * mebibyte);
+  CHECK(pool.stats().reserved - before < 1100 * mebibyte);
+  pool.trim();
+}
+
 }  // namespace
 }  // namespace dlops::test

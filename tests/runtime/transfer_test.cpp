@@ -86,5 +86,38 @@ DEVICE_TEST_CASE("item_async wants one element of its own type", "[runtime]") {
                [&] { return item_async<float>(stream, pair.slice(0, 0, 1)); });
 }
 
+DEVICE_TEST_CASE("Downloads to one place arrive in their order, however they are finished",
+                 "[runtime]") {
+  const Tensor ones = tensor_of(stream, 6, 1), twos = tensor_of(stream, 6, 2);
+  Ints pageable(6);
+  const Tensor pinned = pinned_bytes(stream.device(), 24);
+  for (const TensorView& host : {view_of(pageable), TensorView{pinned}}) {
+    // Strided memory is staged even if it is pinned, and the copy after it need not be.
+    const Future<> first =
+        download_async(stream, ones.reshape({3, 2}), host.reshape({2, 3}).transpose());
+    const Future<> second = download_async(stream, twos, host);
+    second.get();
+    first.get();
+    CHECK(is_all(Stream{}, host, 2));
+  }
+}
+
+DEVICE_TEST_CASE("A pinned tensor may take the memory of downloads that nobody has finished",
+                 "[runtime]") {
+  const Tensor tensor = tensor_of(stream, 3 * mebibyte / 2, 7);
+  const auto room = scoped_room(MemoryPool::pinned(stream.device()), 8 * mebibyte);
+  const auto values = to_vector_async<std::int32_t>(stream, tensor);
+  CHECK_NOTHROW(pinned_bytes(stream.device(), 7 * mebibyte));
+  CHECK((values.get() == Ints(tensor.numel(), 7)));
+}
+
+DEVICE_TEST_CASE("A future that has been moved from still has its value", "[runtime]") {
+  const Tensor three = tensor_of(stream, 1, 3);
+  std::vector futures{item_async<std::int32_t>(stream, three)};
+  const Future<std::int32_t> taken = std::move(futures[0]);
+  CHECK(taken.get() == 3);
+  CHECK(futures[0].get() == 3);
+}
+
 }  // namespace
 }  // namespace dlops::test

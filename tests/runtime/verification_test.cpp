@@ -109,6 +109,36 @@ DEVICE_TEST_CASE("The chosen fraction of uncaptured Safe calls is verified", "[r
   CHECK(kernel.launches == 10);
 }
 
+DEVICE_TEST_CASE("Short-lived streams have their share of calls verified", "[runtime]") {
+  const Tensor source = tensor_of(stream, 1, 1), out = tensor_of(stream, 1, 0);
+  stream.synchronize();
+  FlakyCopy kernel{stream};
+  const auto tenth = scoped_verification(0.1);
+  for (int call = 0; call < 300; ++call) {
+    const Stream brief{stream.device()};
+    run(brief, Copy{source, out});
+    brief.synchronize();
+  }
+  CHECK(std::abs(kernel.launches - 330) <= 6);
+}
+
+DEVICE_TEST_CASE("A stream pool finishes every download before it throws", "[runtime]") {
+  const StreamPool pool{stream.device(), 2};
+  const Stream failing = pool.next(), sound = pool.next();
+  const Tensor ones = tensor_of(failing, 3, 1), twos = tensor_of(failing, 3, 2);
+  const Tensor out = bytes_on(failing, 12), fours = tensor_of(sound, 3, 4);
+  Ints host(3);
+  const Future<> arrival = download_async(sound, fours, view_of(host));
+  const auto all = scoped_verification(1);
+  FlakyCopy kernel{stream};
+  kernel.flipped = twos;
+  check_throws<VerificationError>({"flaky"}, [&] {
+    run(failing, Copy{ones, out});
+    pool.synchronize();
+  });
+  CHECK(host == Ints{4, 4, 4});
+}
+
 DEVICE_TEST_CASE("A call that there is no memory to verify still runs", "[runtime]") {
   const Tensor out = tensor_of(stream, mebibyte, 0);
   stream.synchronize();
