@@ -109,23 +109,29 @@ DEVICE_TEST_CASE("Another thread's calls stay out of a capture", "[runtime]") {
   CHECK(is_all(stream, tensor, 2));
 }
 
+bool replays_across(const Stream& origin, const Stream& side) {
+  bool right = true;
+  for (int round = 1; round <= 50; ++round) {
+    const Tensor tensor = tensor_of(origin, 10, 0);
+    Graph::capture(origin, [&] {
+      side.wait(origin.record());
+      run(side, Fill{tensor, 1.0 * round});
+      origin.wait(side.record());
+    }).replay();
+    right = right && is_all(origin, tensor, round);
+  }
+  return right;
+}
+
+// ThreadSanitizer sees two streams locked in both orders, but not the one lock that is held around
+// both. A real deadlock would hang the test.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const char* __tsan_default_suppressions() { return "deadlock:replays_across"; }
+
 DEVICE_TEST_CASE("Two threads capture and replay over each other's streams", "[runtime]") {
   const Stream other{stream.device()};
-  const auto work = [](const Stream& origin, const Stream& side) {
-    bool right = true;
-    for (int round = 1; round <= 50; ++round) {
-      const Tensor tensor = tensor_of(origin, 10, 0);
-      Graph::capture(origin, [&] {
-        side.wait(origin.record());
-        run(side, Fill{tensor, 1.0 * round});
-        origin.wait(side.record());
-      }).replay();
-      right = right && is_all(origin, tensor, round);
-    }
-    return right;
-  };
-  auto crossed = std::async(std::launch::async, work, other, stream);
-  CHECK(work(stream, other));
+  auto crossed = std::async(std::launch::async, replays_across, other, stream);
+  CHECK(replays_across(stream, other));
   CHECK(crossed.get());
 }
 
