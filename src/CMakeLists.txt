@@ -63,7 +63,10 @@ set_property(SOURCE core/text.cpp PROPERTY COMPILE_DEFINITIONS DLOPS_VERSION="${
 dlops_compile_options(dlops)
 if(DLOPS_SANITIZE)
   # Optimising an instrumented spdlog takes half a minute.
-  set_property(SOURCE core/log.cpp PROPERTY COMPILE_OPTIONS -O0)
+  set_source_files_properties(core/log.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+  # Only here, because ccache cannot keep what is compiled with one.
+  target_precompile_headers(dlops PRIVATE
+    <algorithm> <cmath> <deque> <map> <mutex> <thread> <fmt/core.h> <dlops/dlops.hpp>)
 endif()
 # GCC on x86 clears small structs with `rep stos`, which would take a third of a small call's time.
 include(CheckCXXCompilerFlag)
