@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -29,7 +29,23 @@ struct AnyKernel {
 using KernelList = std::vector<AnyKernel>;
 
 /// One op's kernels. A change publishes a new list, and calls in progress keep the old.
-using PublishedKernels = std::atomic<std::shared_ptr<const KernelList>>;
+/// Not an atomic shared_ptr, whose load races with a store in libstdc++ 12.
+class PublishedKernels {
+ public:
+  [[nodiscard]] std::shared_ptr<const KernelList> load() const {
+    const std::scoped_lock lock(mutex_);
+    return list_;
+  }
+
+  void store(std::shared_ptr<const KernelList> list) {
+    const std::scoped_lock lock(mutex_);
+    list_.swap(list);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<const KernelList> list_;
+};
 
 const PublishedKernels& kernels_of(std::string_view op);
 void register_kernel(AnyKernel kernel);

@@ -28,7 +28,7 @@ class Selection {
   explicit Selection(const Call& call)
       : call_(call),
         turn_(call.stream),
-        list_(call.type.kernels.load(std::memory_order_acquire)),
+        list_(call.type.kernels.load()),
         kernels_(*list_),
         policy_(policy_of(call)),
         checker_(call.type.name, turn_->device, turn_->footprints) {
