@@ -42,3 +42,5 @@ if(NOT DLOPS_SANITIZE)
   list(APPEND vector_options $<$<NOT:$<CONFIG:Debug>>:-O3>)
 endif()
 set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS ${vector_options})
+# A header that was precompiled without those flags would not fit.
+set_property(SOURCE ${vector_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
