@@ -127,6 +127,8 @@ if(DLOPS_HAS_CUDA)
     target_sources(dlops_tests PRIVATE cuda/cudnn_test.cpp)
   endif()
   target_link_libraries(dlops_tests PRIVATE CUDA::cudart_static)
+else()
+  target_sources(dlops_tests PRIVATE support/no_gpu_work.cpp)
 endif()
 
 function(dlops_add_test area device)

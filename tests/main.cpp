@@ -1,8 +1,13 @@
 #if DLOPS_CATCH_VERSION >= 3
 #include <catch2/catch_session.hpp>
+#include <catch2/catch_test_case_info.hpp>
+#include <catch2/reporters/catch_reporter_event_listener.hpp>
+#include <catch2/reporters/catch_reporter_registrars.hpp>
+using Listener = Catch::EventListenerBase;
 #else
 #define CATCH_CONFIG_RUNNER
 #include <catch2/catch.hpp>
+using Listener = Catch::TestEventListenerBase;
 #endif
 
 #include <algorithm>
@@ -11,6 +16,7 @@
 #include <vector>
 
 #include "dlops/core/device.hpp"
+#include "support/gpu_work.hpp"
 #include "support/process.hpp"
 
 namespace {
@@ -20,7 +26,25 @@ bool asks_for_gpu(std::string_view argument) {
          argument.find("~[gpu]") == std::string_view::npos;
 }
 
+/// Work that a test leaves on the GPU would change the pools' figures under the next one.
+class GpuAtRest final : public Listener {
+ public:
+  using Listener::Listener;
+
+  void testCaseStarting(const Catch::TestCaseInfo& test) override {
+    uses_gpu_ = asks_for_gpu(test.tagsAsString());
+  }
+  void testCaseEnded(const Catch::TestCaseStats& /*stats*/) override {
+    if (uses_gpu_) dlops::test::finish_gpu_work();
+  }
+
+ private:
+  bool uses_gpu_ = false;
+};
+
 }  // namespace
+
+CATCH_REGISTER_LISTENER(GpuAtRest)
 
 int main(int argc, char** argv) {
   if (argc == 3 && std::string_view{argv[1]} == "--program") {

@@ -4,6 +4,7 @@
 #include "cuda/runtime.hpp"
 #include "runtime/hold.hpp"
 #include "support/errors.hpp"
+#include "support/gpu_work.hpp"
 #include "support/labels.hpp"
 #include "support/settings.hpp"
 
@@ -16,6 +17,9 @@ void enqueue_on_host(const Stream& stream, const std::function<void()>& function
   };
   require_success(cudaLaunchHostFunc(handle_of(stream), call, new Function(function)));
 }
+
+// A test that broke the device has failed already.
+void finish_gpu_work() { static_cast<void>(cudaDeviceSynchronize()); }
 
 namespace {
 

@@ -5,6 +5,7 @@
 #include "runtime/hold.hpp"
 #include "simulated/card.hpp"
 #include "simulated/stream.hpp"
+#include "support/gpu_work.hpp"
 
 namespace dlops {
 namespace test {
@@ -50,6 +51,8 @@ void list_kernel(core::KernelList& kernels) {
 void enqueue_on_host(const Stream& stream, const std::function<void()>& function) {
   static_cast<SimulatedStream&>(stream.state()).enqueue([=](const Stream&) { function(); });
 }
+
+void finish_gpu_work() { Queue::wait_for_all(); }
 
 }  // namespace test
 

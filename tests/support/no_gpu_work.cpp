@@ -1,0 +1,3 @@
+#include "support/gpu_work.hpp"
+
+void dlops::test::finish_gpu_work() {}
