@@ -44,8 +44,13 @@ SharedFence Timeline::fence_for(Ticket ticket, Request request) {
       std::ranges::partition_point(fences_, [&](const auto& each) { return each.first < ticket; });
   if (found != fences_.end()) return found->second;
   const bool may_record = request == Request::urgent || last_thread_ == std::this_thread::get_id();
-  if (stream_ != nullptr && may_record && stream_->can_take_fence()) return add_fence(false);
-  wanted_ = true;
+  wanted_ = stream_ == nullptr || !may_record || !stream_->can_take_fence();
+  if (wanted_) return nullptr;
+  // Even an idle stream takes a moment to pass a fence, and a trim does not wait for that.
+  const Ticket covered = upcoming_++;
+  if (!stream_->idle()) return add_fence(false);
+  reached_ = covered;
+  fences_.clear();
   return nullptr;
 }
 

@@ -27,6 +27,24 @@ DEVICE_TEST_CASE("The pinned pool counts, reuses and trims its memory", "[runtim
   CHECK(pool.stats().reserved == before.reserved);
 }
 
+DEVICE_TEST_CASE("One trim frees what idle streams have used", "[runtime]") {
+  const MemoryPool pool = MemoryPool::of(stream.device());
+  const Stream other{stream.device()};
+  pool.trim();
+  const std::size_t before = pool.stats().reserved;
+  for (int round = 0; round < 20; ++round) {
+    {
+      const Tensor tensor = bytes_on(stream, 2 * mebibyte);
+      const Stream& user = round % 2 == 0 ? stream : other;
+      run(user, Fill{tensor.slice(0, 0, 1)});
+      user.synchronize();
+      stream.synchronize();
+    }
+    pool.trim();
+    REQUIRE(pool.stats().reserved == before);
+  }
+}
+
 DEVICE_TEST_CASE("A pinned buffer just past a power of two takes about its size", "[runtime]") {
   const MemoryPool pool = MemoryPool::pinned(stream.device());
   const auto room = scoped_room(pool, 9 * mebibyte);

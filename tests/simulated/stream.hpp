@@ -50,7 +50,7 @@ class SimulatedStream final : public detail::StreamState {
   /// `task` gets a CPU stream to work with. A capture's order is one that its graph allows.
   void enqueue(const std::function<void(const Stream&)>& task) {
     Queue::Task bound = [task, worker = worker_] { task(worker->stream); };
-    capture ? recorded().push_back(std::move(bound)) : queue_.put(std::move(bound));
+    capture ? recorded().push_back(std::move(bound)) : submit(std::move(bound));
   }
 
   void* allocate(std::size_t bytes) override {
@@ -105,10 +105,10 @@ class SimulatedStream final : public detail::StreamState {
     return fence;
   }
   void wait(void* /*own_handle*/) override { new_fence(false)->wait(); }
-  [[nodiscard]] bool idle() const override { return false; }
+  [[nodiscard]] bool idle() const override { return worker_->unfinished == 0; }
   void wait_for(const core::Fence& fence) override {
     if (!capture)
-      queue_.put([passed = static_cast<const SimulatedFence&>(fence).passed] { passed.wait(); });
+      submit([passed = static_cast<const SimulatedFence&>(fence).passed] { passed.wait(); });
   }
 
   [[nodiscard]] core::MemoryKind kind_of(std::span<const std::byte> memory) const override {
@@ -119,7 +119,7 @@ class SimulatedStream final : public detail::StreamState {
       if (Machine::get().kind_at(static_cast<const std::byte*>(end)) == core::MemoryKind::pageable)
         throw std::logic_error("CUDA would block on pageable memory");
     }
-    queue_.put([=] { core::copy_on_host(source, destination, bytes); });
+    submit([=] { core::copy_on_host(source, destination, bytes); });
   }
   bool try_prefetch(std::span<const std::byte> /*memory*/, bool /*to_host*/) override {
     return Machine::get().prefetches;
@@ -128,7 +128,7 @@ class SimulatedStream final : public detail::StreamState {
 
   std::function<void()> end_capture() override {
     return [this, tasks = recorded()] {
-      for (const Queue::Task& task : tasks) queue_.put(task);
+      for (const Queue::Task& task : tasks) submit(task);
     };
   }
 
@@ -137,7 +137,16 @@ class SimulatedStream final : public detail::StreamState {
     Stream stream{Device::cpu(), {.threads = 1}};
     std::atomic<bool> failed = false;
     std::string failure;
+    std::atomic<int> unfinished = 0;  ///< tasks other than fences
   };
+
+  void submit(Queue::Task work) {
+    ++worker_->unfinished;
+    queue_.put([work = std::move(work), worker = worker_] {
+      work();
+      --worker->unfinished;
+    });
+  }
 
   std::vector<Queue::Task>& recorded() {
     void*& tasks = capture->keeper.shared(nullptr);

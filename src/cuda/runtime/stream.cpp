@@ -196,6 +196,7 @@ void CudaStream::wait(void* own_handle) {
 }
 
 bool CudaStream::idle() const {
+  const CurrentGpu current(gpu);
   const RelaxedCapture relaxed;
   return is_done(cudaStreamQuery(native()));
 }
