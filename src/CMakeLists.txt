@@ -25,9 +25,9 @@ add_library(dlops SHARED
   core/ops/random.cpp
   core/ops/table_checks.cpp
   core/overlap.cpp
-  core/policy.cpp
   core/registry.cpp
   core/selection.cpp
+  core/settings.cpp
   core/text.cpp
   runtime/arena.cpp
   runtime/event.cpp

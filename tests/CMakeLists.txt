@@ -46,6 +46,7 @@ include(simulated/simulated.cmake)
 add_library(dlops_test_loops OBJECT
   contract/bits.cpp
   contract/embedding.cpp
+  contract/hopper.cpp
   contract/losses.cpp
   contract/lstm.cpp
   contract/products.cpp
@@ -83,6 +84,7 @@ add_executable(dlops_tests
   contract/contract_test.cpp
   contract/elementary_test.cpp
   contract/hashes_test.cpp
+  contract/hopper_test.cpp
   contract/pinned.cpp
   core/bad_input_test.cpp
   core/embedding_argument_test.cpp
@@ -90,6 +92,7 @@ add_executable(dlops_tests
   core/index_error_test.cpp
   core/log_test.cpp
   core/lstm_error_test.cpp
+  core/math_test.cpp
   core/overlap_test.cpp
   core/policy_test.cpp
   core/registry_test.cpp
@@ -102,6 +105,7 @@ add_executable(dlops_tests
   pitfalls/float_mode_test.cpp
   pitfalls/invariance_test.cpp
   pitfalls/lstm_test.cpp
+  pitfalls/narrow_test.cpp
   pitfalls/process_test.cpp
   pitfalls/values_test.cpp
   runtime/every_op_test.cpp
@@ -110,6 +114,7 @@ add_executable(dlops_tests
   support/errors.cpp
   support/layouts.cpp
   support/lstm.cpp
+  support/precision.cpp
   support/training.cpp)
 dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops)

@@ -52,8 +52,8 @@ void print_device(const DeviceInfo& info) {
 }
 
 void print_kernel_row(std::string_view op, std::string_view name, std::string_view device,
-                      std::string_view guarantee) {
-  fmt::print("{:<21} {:<29} {:<7} {}\n", op, name, device, guarantee);
+                      std::string_view math, std::string_view guarantee) {
+  fmt::print("{:<21} {:<29} {:<7} {:<7} {}\n", op, name, device, math, guarantee);
 }
 
 }  // namespace
@@ -87,9 +87,10 @@ void print_as_text(const Info& info) {
   for (const auto& [name, version] : info.libraries) fmt::print("  {} {}\n", name, version);
   for (const DeviceInfo& device : info.devices) print_device(device);
   fmt::print("\n");
-  print_kernel_row("op", "kernel", "device", "guarantee");
-  for (const auto& [op, name, device, guarantee] : info.kernels)
-    print_kernel_row(op, name, name_of(device), dlops::to_string(guarantee));
+  print_kernel_row("op", "kernel", "device", "math", "guarantee");
+  for (const auto& [op, name, device, guarantee, math] : info.kernels)
+    print_kernel_row(op, name, name_of(device), dlops::to_string(math),
+                     dlops::to_string(guarantee));
 }
 
 }  // namespace command

@@ -54,6 +54,7 @@ Json json_of(const dlops::KernelInfo& kernel) {
   return {{"op", kernel.op},
           {"name", kernel.name},
           {"device", name_of(kernel.device)},
+          {"math", dlops::to_string(kernel.math)},
           {"guarantee", dlops::to_string(kernel.guarantee)}};
 }
 

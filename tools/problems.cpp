@@ -25,8 +25,8 @@ enum class Transposed : std::uint8_t { neither, a, b, both };
 Gemm gemm(Stage& stage, int m, int n, int k, Transposed transposed) {
   const bool transpose_a = transposed == Transposed::a || transposed == Transposed::both;
   const bool transpose_b = transposed == Transposed::b || transposed == Transposed::both;
-  return {.a = stage.input(transpose_a ? Dims{k, m} : Dims{m, k}),
-          .b = stage.input(transpose_b ? Dims{n, k} : Dims{k, n}),
+  return {.a = stage.factor(transpose_a ? Dims{k, m} : Dims{m, k}),
+          .b = stage.factor(transpose_b ? Dims{n, k} : Dims{k, n}),
           .c = stage.output({m, n}),
           .transpose_a = transpose_a,
           .transpose_b = transpose_b};
@@ -45,8 +45,8 @@ constexpr int dense_in = 270;
 constexpr int dense_out = 75;
 
 DenseForward dense_forward(Stage& stage, Activation activation) {
-  return {.x = stage.input({dense_batch, dense_in}),
-          .weight = stage.input({dense_out, dense_in}, -0.25F, 0.25F),
+  return {.x = stage.factor({dense_batch, dense_in}),
+          .weight = stage.factor({dense_out, dense_in}, -0.25F, 0.25F),
           .bias = stage.input({dense_out}),
           .y = stage.output({dense_batch, dense_out}),
           .activation = activation,
@@ -54,10 +54,10 @@ DenseForward dense_forward(Stage& stage, Activation activation) {
 }
 
 DenseBackward dense_backward(Stage& stage, Activation activation) {
-  return {.x = stage.input({dense_batch, dense_in}),
-          .weight = stage.input({dense_out, dense_in}),
+  return {.x = stage.factor({dense_batch, dense_in}),
+          .weight = stage.factor({dense_out, dense_in}),
           .y = stage.input({dense_batch, dense_out}),
-          .grad_y = stage.input({dense_batch, dense_out}),
+          .grad_y = stage.factor({dense_batch, dense_out}),
           .grad_x = stage.output({dense_batch, dense_in}),
           .grad_weight = accumulate(stage.updated(stage.input({dense_out, dense_in}))),
           .grad_bias = stage.output({dense_out}),
@@ -140,15 +140,15 @@ LstmForward lstm_forward(Stage& stage, int hidden, int width) {
   constexpr float bound = 0.25F;
   auto& weights = stage.keep(std::array<LstmWeights, cells>{});
   for (int cell = 0; cell < cells; ++cell) {
-    weights[cell] = {.weight_ih = stage.input({4 * hidden, cell < 2 ? in : 2 * width}),
-                     .weight_hh = stage.input({4 * hidden, width}, -bound, bound),
+    weights[cell] = {.weight_ih = stage.factor({4 * hidden, cell < 2 ? in : 2 * width}),
+                     .weight_hh = stage.factor({4 * hidden, width}, -bound, bound),
                      .bias_ih = stage.input({4 * hidden}),
                      .bias_hh = stage.input({4 * hidden})};
-    if (width != hidden) weights[cell].weight_hr = stage.input({width, hidden}, -bound, bound);
+    if (width != hidden) weights[cell].weight_hr = stage.factor({width, hidden}, -bound, bound);
   }
-  LstmForward op{.x = stage.input({steps, batch, in}),
+  LstmForward op{.x = stage.factor({steps, batch, in}),
                  .weights = weights,
-                 .y = stage.output({steps, batch, 2 * width}),
+                 .y = stage.output({steps, batch, 2 * width}, stage.factors()),
                  .h0 = stage.input({cells, batch, width}),
                  .c0 = stage.input({cells, batch, hidden}),
                  .hn = stage.output({cells, batch, width}),
@@ -279,6 +279,12 @@ constexpr Problem problem(std::string_view name, std::uint64_t answer, bool is_h
   return {Op::name, name, answer, set_up, is_heavy};
 }
 
+/// The same in Hopper's arithmetic.
+constexpr Problem with_factors(DType dtype, Problem narrowed) {
+  narrowed.factors = dtype;
+  return narrowed;
+}
+
 using enum Transposed;
 
 // To get a new problem's answer, give it 0 and run `dlops selftest --device cpu --seconds 1`: each
@@ -335,6 +341,16 @@ constexpr std::array all_problems{
     problem<fill>("0.1", 0xa1b3ff6724d80536),
     problem<transposing_copy>("transpose", 0xe7059f128eb4535f),
     problem<seeded_checksum>("seed 7", 0x024b51ad6e7232cc),
+    with_factors(DType::bf16, problem<gemm, 20, 36, 4100, b>("20x36x4100 in bf16", 0xe706ee29b9e8cb04)),
+    with_factors(DType::bf16, problem<dense_forward, Activation::gelu>("gelu in bf16", 0x80314bca77ce2472)),
+    with_factors(DType::bf16, problem<dense_backward, Activation::gelu>("gelu in bf16", 0x568c66c044f1ad50)),
+    with_factors(DType::bf16, problem<lstm_forward, 72, 20>("72 units in bf16", 0x2955004c0dd3048d)),
+    with_factors(DType::bf16, problem<lstm_backward, 72, 20>("72 units in bf16", 0x3ba9b846d45102c4)),
+    with_factors(DType::f16, problem<gemm, 20, 36, 4100, b>("20x36x4100 in f16", 0x1a7d4a876329c4fe)),
+    with_factors(DType::f16, problem<dense_forward, Activation::gelu>("gelu in f16", 0xd26eb52e60fbaef8)),
+    with_factors(DType::f16, problem<dense_backward, Activation::gelu>("gelu in f16", 0xec75d453752d3785)),
+    with_factors(DType::f16, problem<lstm_forward, 72, 20>("72 units in f16", 0xb67129888104e3f9)),
+    with_factors(DType::f16, problem<lstm_backward, 72, 20>("72 units in f16", 0x3288096b1c3d6cce)),
 };
 
 }  // namespace

@@ -29,6 +29,7 @@ struct Problem {
   std::unique_ptr<Call> (*set_up)(Stage&);
   /// Sized to fill a GPU. A CPU takes it only in a soak, and only on its best vector target.
   bool is_heavy = false;
+  dlops::DType factors = dlops::DType::f32;
 };
 
 std::span<const Problem> problems();

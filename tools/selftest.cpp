@@ -20,13 +20,17 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 dlops::RunOptions forcing(const dlops::KernelInfo& kernel) {
-  return {.policy = dlops::Policy::Safe, .kernel = kernel.name};
+  return {.policy = dlops::Policy::Safe, .kernel = kernel.name, .math = kernel.math};
+}
+
+bool is_for(const Problem& problem, const dlops::KernelInfo& kernel) {
+  return problem.op == kernel.op && math_for(problem.factors) == kernel.math;
 }
 
 /// A problem whose tensors stay on the device from one pass to the next.
 struct StagedProblem {
   StagedProblem(const Problem& staged, const dlops::Stream& stream)
-      : problem(staged), stage(stream), call(staged.set_up(stage)) {}
+      : problem(staged), stage(stream, staged.factors), call(staged.set_up(stage)) {}
 
   const Problem& problem;
   Stage stage;
@@ -95,7 +99,8 @@ class DeviceTest {
       return kernel.device != device_.kind || kernel.guarantee != dlops::Guarantee::portable;
     });
     for (const Problem& problem : problems()) {
-      const bool has_kernel = std::ranges::count(kernels, problem.op, &dlops::KernelInfo::op) > 0;
+      const bool has_kernel = std::ranges::any_of(
+          kernels, [&](const dlops::KernelInfo& kernel) { return is_for(problem, kernel); });
       if (has_kernel && (takes_heavy || !problem.is_heavy)) problems_.emplace_back(problem, stream);
     }
     for (const dlops::KernelInfo& kernel : kernels) add_trials(kernel);
@@ -105,7 +110,7 @@ class DeviceTest {
     const std::size_t trials_before = trials_.size();
     std::string refusal = "there is no problem for this op";
     for (StagedProblem& staged : problems_) {
-      if (staged.problem.op != kernel.op) continue;
+      if (!is_for(staged.problem, kernel)) continue;
       // Unlike `supports`, this throws if the problem itself is wrong.
       const dlops::Explanation explanation = staged.call->explain(forcing(kernel));
       for (const auto& [name, reason] : explanation.passed_over) {
@@ -173,6 +178,7 @@ class DeviceTest {
 Status selftest(const std::vector<dlops::Device>& devices, double seconds) {
   // The environment must not change the ops that stage and hash, or turn a mismatch into an error.
   dlops::set_policy(dlops::Policy::Safe);
+  dlops::set_math(dlops::Math::ieee);
   dlops::set_verification(0);
 
   std::list<DeviceTest> tests(devices.begin(), devices.end());

@@ -19,10 +19,22 @@ std::size_t elements_of(const Dims& shape) { return dlops::Layout(shape).numel()
 }  // namespace
 
 TensorView Stage::input(const Dims& shape, float low, float high) {
+  return draw(shape, low, high, DType::f32);
+}
+
+TensorView Stage::factor(const Dims& shape, float low, float high) {
+  return draw(shape, low, high, factors_);
+}
+
+TensorView Stage::draw(const Dims& shape, float low, float high, DType dtype) {
   const float step = (high - low) / (1 << number_bits);
   std::vector<float> values(elements_of(shape));
   for (float& value : values) value = low + (static_cast<float>(next_number()) * step);
-  return upload({values.data(), shape});
+  const TensorView wide = upload({values.data(), shape});
+  if (dtype == DType::f32) return wide;
+  const TensorView narrow = allocate(shape, dtype);
+  dlops::run(stream_, dlops::Copy{wide, narrow});
+  return narrow;
 }
 
 TensorView Stage::indices(const Dims& shape, std::int64_t limit) {

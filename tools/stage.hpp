@@ -9,16 +9,24 @@
 
 namespace command {
 
+/// The arithmetic that a problem with these factors is there to test.
+constexpr dlops::Math math_for(dlops::DType factors) {
+  return dlops::is_narrow(factors) ? dlops::Math::hopper : dlops::Math::ieee;
+}
+
 /// Owns one problem's tensors on a device. Their values come from an integer generator on the host,
 /// so they depend only on the order of the calls.
 class Stage {
  public:
-  explicit Stage(const dlops::Stream& stream) : stream_(stream) {}
+  Stage(const dlops::Stream& stream, dlops::DType factors) : stream_(stream), factors_(factors) {}
 
   [[nodiscard]] const dlops::Stream& stream() const { return stream_; }
+  [[nodiscard]] dlops::DType factors() const { return factors_; }
 
   /// f32 from `low` to `high`.
   dlops::TensorView input(const dlops::Dims& shape, float low = -1, float high = 1);
+  /// The same, in the dtype of the problem's factors.
+  dlops::TensorView factor(const dlops::Dims& shape, float low = -1, float high = 1);
   /// i64 in [0, limit). The low ones are the more frequent, as a text's words are.
   dlops::TensorView indices(const dlops::Dims& shape, std::int64_t limit);
   /// i64: `count` numbers from `first`, `step` apart.
@@ -43,7 +51,7 @@ class Stage {
   template <dlops::Operation Op>
   void run_beforehand(const Op& op) {
     reset_outputs();
-    dlops::run(stream_, op);
+    dlops::run(stream_, op, {.math = math_for(factors_)});
     outputs_.clear();
   }
 
@@ -59,10 +67,12 @@ class Stage {
 
   /// Of 24 bits, which a float holds exactly.
   std::uint32_t next_number();
+  dlops::TensorView draw(const dlops::Dims& shape, float low, float high, dlops::DType dtype);
   dlops::TensorView allocate(const dlops::Dims& shape, dlops::DType dtype);
   dlops::TensorView upload(const dlops::ConstTensorView& host);
 
   dlops::Stream stream_;
+  dlops::DType factors_;
   std::uint64_t generator_ = 1;
   std::list<dlops::Tensor> tensors_;
   std::vector<Output> outputs_;

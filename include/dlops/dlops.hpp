@@ -6,6 +6,7 @@
 #include "dlops/core/kernel.hpp"
 #include "dlops/core/layout.hpp"
 #include "dlops/core/log.hpp"
+#include "dlops/core/math.hpp"
 #include "dlops/core/policy.hpp"
 #include "dlops/core/run.hpp"
 #include "dlops/core/scalar.hpp"

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "core/dtypes.hpp"
 #include "core/registry.hpp"
 #include "core/stream_state.hpp"
 
@@ -31,6 +32,7 @@ struct Backend {
   /// Mark a span of this thread's time for a profiler. The CUDA back end's serve all devices.
   void (*begin_range)(const char* name) = [](const char*) {};
   void (*end_range)() = [] {};
+  Floats floats = Floats::f32;
 };
 
 extern const Backend cpu_backend;

@@ -68,6 +68,13 @@ void Checker::step(const TensorView& view, Need need) {
     add_viewed({view.data(), DType::i64, "step", {0, 0x1p62, "between 0 and 2^62"}});
 }
 
+void Checker::master_weight(const char* field, const TensorView& master, const TensorView& weight) {
+  if (!master.present()) return;
+  if (!is_narrow(weight.dtype()))
+    fail(field, "is for a weight in f16 or bf16, not {}", to_string(weight.dtype()));
+  update(field, master, weight.shape());
+}
+
 void Checker::add_viewed(const ViewedValue& value) {
   if (viewed_.count == ViewedValues::capacity) throw std::logic_error("too many viewed values");
   viewed_.values[viewed_.count++] = value;
@@ -120,10 +127,13 @@ void Checker::finish() {
   }
 }
 
-std::string Checker::unusual_dtype() const {
-  if (unusual_.field == nullptr) return {};
-  return fmt::format("{} is {}", name(unusual_.list, unusual_.index, unusual_.field),
-                     to_string(unusual_.dtype));
+std::string Checker::unusual_dtypes() const {
+  std::string text;
+  for (const auto& [list, index, field, dtype] : std::span(unusual_, unusual_count_)) {
+    text += fmt::format("{}{} is {}", text.empty() ? "" : ", ", name(list, index, field),
+                        to_string(dtype));
+  }
+  return text;
 }
 
 std::string Checker::name(const char* list, std::int32_t index, const char* field) {

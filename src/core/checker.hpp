@@ -19,6 +19,11 @@ enum class Need : std::uint8_t { required, optional };
 
 inline constexpr double largest_f32 = std::numeric_limits<float>::max();
 inline constexpr Range finite{-largest_f32, largest_f32, "finite in f32"};
+/// For f32, f16 or bf16.
+constexpr Range finite_in(DType dtype) {
+  if (dtype == DType::f16) return {-65504, 65504, "finite in f16"};
+  return dtype == DType::bf16 ? Range{-0x1.fep127, 0x1.fep127, "finite in bf16"} : finite;
+}
 inline constexpr Range non_negative{0, largest_f32, "finite and not negative"};
 inline constexpr Range positive{std::numeric_limits<float>::min(), largest_f32,
                                 "positive and finite"};
@@ -114,6 +119,9 @@ class Checker {
   void step(const TensorView& view, Need need);
   [[nodiscard]] ViewedValues& viewed_values() { return viewed_; }
 
+  /// The optional f32 from which a step starts, and of which an f16 or bf16 weight is the rounding.
+  void master_weight(const char* field, const TensorView& master, const TensorView& weight);
+
   template <class Enum>
   void enumerator(const char* field, Enum value, Enum last) const {
     if (value > last) fail(field, "has the unknown value {}", static_cast<int>(value));
@@ -129,8 +137,8 @@ class Checker {
   /// The caller's scratch, which counts as an output.
   void scratch(std::span<std::byte> memory);
 
-  /// Such as "bias is f64": the first view of real numbers that are not f32. Empty if none.
-  [[nodiscard]] std::string unusual_dtype() const;
+  /// Such as "bias is f64, x is f16": the first views of real numbers that are not f32.
+  [[nodiscard]] std::string unusual_dtypes() const;
 
   /// Refuses an output that overlaps another argument.
   void finish();
@@ -154,8 +162,9 @@ class Checker {
   bool add(const char* field, const BasicView<Void>& view, Need need, Access access) {
     if (view.present()) {
       add(field, view.data(), view.dtype(), view, view.device(), access);
-      if (view.dtype() != DType::f32 && !is_integer(view.dtype()) && unusual_.field == nullptr)
-        unusual_ = {list_, index_, field, view.dtype()};
+      if (view.dtype() != DType::f32 && !is_integer(view.dtype()) &&
+          unusual_count_ < std::ssize(unusual_))
+        unusual_[unusual_count_++] = {list_, index_, field, view.dtype()};
     } else if (need == Need::required) {
       fail(field, "is required");
     }
@@ -176,7 +185,8 @@ class Checker {
     std::int32_t index;
     const char* field;
     DType dtype;
-  } unusual_{};
+  } unusual_[12];
+  int unusual_count_ = 0;
   const char* list_ = "";
   std::int32_t index_ = -1;
 };

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "core/dtypes.hpp"
 #include "core/selection.hpp"
 #include "dlops/core/error.hpp"
 
@@ -32,6 +33,7 @@ const OpInterface& interface_of() {
                   Checker& checker) { check(*static_cast<const Op*>(op), checker); },
       .follows_earlier_kernel =
           [](const void* op) { return follows_earlier_kernel(*static_cast<const Op*>(op)); },
+      .factor_dtype = [](const void* op) { return factor_dtype(*static_cast<const Op*>(op)); },
       .keep = [](const void* op, Keeper& keeper) -> const void* {
         Op& copy = keeper.keep(*static_cast<const Op*>(op));
         keep_referents(copy, keeper);

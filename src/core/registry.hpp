@@ -17,7 +17,7 @@ struct AnyKernel {
 
   template <class Op>
   explicit AnyKernel(Kernel<Op> typed)
-      : info{std::string(Op::name), typed.name, typed.device, typed.guarantee},
+      : info{std::string(Op::name), typed.name, typed.device, typed.guarantee, typed.math},
         kernel(std::make_shared<const Kernel<Op>>(std::move(typed))) {}
 
   template <class Op>

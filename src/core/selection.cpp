@@ -22,6 +22,8 @@ Policy policy_of(const Call& call) {
   return call.options.policy ? *call.options.policy : current_policy();
 }
 
+Math math_of(const Call& call) { return call.options.math ? *call.options.math : current_math(); }
+
 /// A checked call, and the kernels that it chooses among.
 class Selection {
  public:
@@ -31,10 +33,12 @@ class Selection {
         list_(call.type.kernels.load()),
         kernels_(*list_),
         policy_(policy_of(call)),
+        math_(math_of(call)),
         checker_(call.type.name, turn_->device, turn_->footprints) {
     call.type.check(call.op, checker_);
     if (!call.options.scratch.empty()) checker_.scratch(call.options.scratch);
     checker_.finish();
+    needs_hopper_ = math_ == Math::hopper && is_narrow(call.type.factor_dtype(call.op));
   }
 
   void check_viewed_values() {
@@ -44,6 +48,7 @@ class Selection {
   }
 
   [[nodiscard]] Policy policy() const { return policy_; }
+  [[nodiscard]] Math math() const { return math_; }
 
   /// Null if none fits.
   [[nodiscard]] const AnyKernel* first_fit() const {
@@ -98,13 +103,21 @@ class Selection {
         !call_.type.follows_earlier_kernel(call_.op)) {
       return "it is less exact than its dtype, so it has to be asked for by name";
     }
+    if (const std::string_view reason = math_objection(kernel.info.math); !reason.empty())
+      return reason;
     return call_.type.refusal(kernel, call_.op, call_.stream);
+  }
+
+  [[nodiscard]] std::string_view math_objection(Math own) const {
+    if (needs_hopper_) return own == Math::hopper ? "" : "its arithmetic is not Hopper's";
+    if (own == Math::hopper) return "it is for Math::hopper, with factors all f16 or all bf16";
+    return own == Math::ieee || own == math_ ? "" : "it is for another Math";
   }
 
   [[noreturn]] void throw_unsupported() const {
     const std::string_view forced = call_.options.kernel;
     if (forced.empty()) {
-      const std::string note = checker_.unusual_dtype();
+      const std::string note = checker_.unusual_dtypes();
       throw Unsupported(to_string(explain()) + (note.empty() ? "" : "\n  " + note));
     }
     std::string names;
@@ -126,6 +139,8 @@ class Selection {
   std::shared_ptr<const KernelList> list_;
   const KernelList& kernels_;
   Policy policy_;
+  Math math_;
+  bool needs_hopper_;
   Checker checker_;
 };
 
@@ -144,9 +159,10 @@ std::byte* align_callers_scratch(const Call& call, std::size_t bytes) {
   return static_cast<std::byte*>(std::align(scratch_alignment, bytes, start, size));
 }
 
-void record(const Call& call, Policy policy, Capture& capture) {
-  const RunOptions options{policy, capture.keeper.keep(std::string(call.options.kernel)),
-                           call.options.scratch};
+void record(const Call& call, const Selection& selection, Capture& capture) {
+  const RunOptions options{selection.policy(),
+                           capture.keeper.keep(std::string(call.options.kernel)),
+                           call.options.scratch, selection.math()};
   capture.calls.emplace_back([&type = call.type, op = call.type.keep(call.op, capture.keeper),
                               stream = call.stream,
                               options] { run_call({type, op, stream, options}); });
@@ -166,7 +182,7 @@ void run_call(const Call& call) {
   std::byte* scratch = has_scratch ? align_callers_scratch(call, bytes) : nullptr;
   stream.ledger->note_uses(stream.footprints);
   if (stream.capture && !stream.timeline) {
-    record(call, selection.policy(), *stream.capture);
+    record(call, selection, *stream.capture);
     return;
   }
   if (bytes > 0 && !has_scratch) scratch = stream.scratch(bytes);
@@ -179,7 +195,9 @@ void run_call(const Call& call) {
 }
 
 bool supports_call(const Call& call) {
-  policy_of(call);  // a bad DLOPS_POLICY is not the op's fault
+  // A bad DLOPS_POLICY or DLOPS_MATH is not the op's fault.
+  policy_of(call);
+  math_of(call);
   try {
     const Selection selection(call);
     const AnyKernel* const kernel = selection.first_fit();
@@ -211,8 +229,9 @@ std::string to_string(const Explanation& explanation) {
   std::string text = fmt::format("{} on {}, policy {}: ", explanation.op,
                                  to_string(explanation.device), to_string(explanation.policy));
   if (explanation.chosen) {
-    text +=
-        fmt::format("{} ({})", explanation.chosen->name, to_string(explanation.chosen->guarantee));
+    const KernelInfo& kernel = *explanation.chosen;
+    text += fmt::format("{} ({}, {} math)", kernel.name, to_string(kernel.guarantee),
+                        to_string(kernel.math));
   } else {
     text += "no kernel fits";
   }

@@ -16,6 +16,7 @@ struct OpInterface {
   const PublishedKernels& kernels;
   void (*check)(const void* op, Checker& checker);
   bool (*follows_earlier_kernel)(const void* op);
+  DType (*factor_dtype)(const void* op);
   /// A copy that outlives the call.
   const void* (*keep)(const void* op, Keeper& keeper);
   std::string_view (*refusal)(const AnyKernel& kernel, const void* op, const Stream& stream);

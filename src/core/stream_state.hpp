@@ -54,7 +54,7 @@ class StreamState {
   virtual void check_values(const core::ViewedValues& values) = 0;
   virtual void throw_recorded_error() {}
 
-  /// Between views of one shape and dtype on the device.
+  /// Between views on the device that the back end's Copy takes.
   virtual void copy(const ConstTensorView& source, const TensorView& destination) = 0;
   virtual void copy_rows(const core::RowCopy& rows) = 0;
   /// Reports a mismatch as `check_values` does a bad value. `call` is never destroyed.
@@ -106,6 +106,7 @@ class StreamState {
   /// Kept between calls, so that a warm one allocates nothing.
   std::vector<core::Footprint> footprints;
   std::vector<numerics::Parameter> parameters;
+  std::vector<numerics::StoredParameter> stored_parameters;
 };
 
 }  // namespace dlops::inline v1::detail

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/backend.hpp"
 #include "core/registry.hpp"
 #include "core/stream_state.hpp"
 #include "numerics/scalar.hpp"
@@ -34,33 +35,35 @@ class Workspace {
   }
 
   /// A view's elements in row-major order: where they lie if it is contiguous, and otherwise in
-  /// scratch, where they are copied if `read`. Null for an absent view.
+  /// scratch, where they are copied if `read`. As floats, f16 and bf16 are widened there. Null for
+  /// an absent view.
   template <class T, class Void>
   auto* packed(const BasicView<Void>& view, bool read = true) {
     using Result = std::conditional_t<std::is_const_v<Void>, const T, T>;
-    return static_cast<Result*>(view.contiguous() ? view.data() : stage(view, read));
+    const DType dtype = std::is_same_v<T, float> ? DType::f32 : view.dtype();
+    return static_cast<Result*>(
+        view.contiguous() && dtype == view.dtype() ? view.data() : stage(view, dtype, read));
   }
 
   numerics::GradientSink packed(const Gradient& gradient) {
     return {packed<float>(gradient, gradient.accumulate), gradient.accumulate};
   }
 
-  /// Completes an output that came from `packed`.
+  /// Completes an output that came from `packed<float>`.
   void write_back(const TensorView& view, const void* data) const {
     if (!sizing() && data != view.data()) unstage(view, data);
   }
 
   /// As `packed`, but always in scratch.
-  void* stage(const ConstTensorView& view, bool read) {
-    void* data = take<std::byte>(view.numel() * static_cast<std::int64_t>(size_of(view.dtype())));
-    if (read && !sizing())
-      state_->copy(view, {data, view.dtype(), Layout(view.shape()), view.device()});
+  void* stage(const ConstTensorView& view, DType dtype, bool read) {
+    void* data = take<std::byte>(view.numel() * static_cast<std::int64_t>(size_of(dtype)));
+    if (read && !sizing()) state_->copy(view, {data, dtype, Layout(view.shape()), view.device()});
     return data;
   }
 
  private:
   void unstage(const TensorView& view, const void* data) const {
-    state_->copy({data, view.dtype(), Layout(view.shape()), view.device()}, view);
+    state_->copy({data, DType::f32, Layout(view.shape()), view.device()}, view);
   }
 
   detail::StreamState* state_;
@@ -69,16 +72,6 @@ class Workspace {
   std::size_t used_ = 0;
 };
 
-/// Absent views count as f32.
-template <class... Views>
-std::string_view unless_f32(const Views&... views) {
-  return ((views.dtype() == DType::f32) && ...) ? "" : "it computes only in f32";
-}
-
-/// Why no built-in kernel takes an op. Each op's lowering defines its own.
-template <class Op>
-std::string_view dtype_refusal(const Op& op);
-
 /// A built-in kernel, from a routine that takes the op and a Workspace.
 template <class Op, class Routine>
 Kernel<Op> make_kernel(std::string name, DeviceKind device, Routine routine,
@@ -86,7 +79,8 @@ Kernel<Op> make_kernel(std::string name, DeviceKind device, Routine routine,
   return {.name = std::move(name),
           .device = device,
           .guarantee = guarantee,
-          .refusal = [](const Op& op, const Stream&) { return dtype_refusal(op); },
+          .refusal = [floats = backend_of({device}).floats](
+                         const Op& op, const Stream&) { return dtype_refusal(op, floats); },
           .scratch_bytes =
               [routine](const Op& op, const Stream& stream) {
                 std::size_t peak = 0;
@@ -96,6 +90,15 @@ Kernel<Op> make_kernel(std::string name, DeviceKind device, Routine routine,
           .launch = [routine](
                         const Op& op, const Stream& stream,
                         std::span<std::byte> scratch) { routine(op, Workspace(stream, scratch)); }};
+}
+
+/// Makes a kernel the one for Math::hopper with factors in this dtype.
+template <class Op>
+void claim_hopper_math(Kernel<Op>& kernel, DType factors) {
+  kernel.math = Math::hopper;
+  kernel.refusal = [factors, others = kernel.refusal](const Op& op, const Stream& stream) {
+    return factor_dtype(op) == factors ? others(op, stream) : "the factors have another dtype";
+  };
 }
 
 }  // namespace dlops::core

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/registry.hpp"
-#include "numerics/copy.hpp"
+#include "dlops/ops/copy.hpp"
 #include "numerics/dropout.hpp"
 
 namespace dlops::cpu {
@@ -16,7 +16,7 @@ void list_optimizer_kernels(core::KernelList& kernels);
 void list_product_kernels(core::KernelList& kernels);
 void list_random_kernels(core::KernelList& kernels);
 
-void copy(const numerics::CopyProblem& problem, int threads);
+void copy(const Copy& op, int threads);
 void drop(const numerics::DropoutProblem& problem, detail::StreamState& stream);
 
 }  // namespace dlops::cpu

@@ -2,6 +2,7 @@ set(vector_sources
   cpu/embedding/along_rows.cpp
   cpu/embedding/backward.cpp
   cpu/embedding/forward.cpp
+  cpu/floats.cpp
   cpu/loss/loss.cpp
   cpu/lstm/backward.cpp
   cpu/lstm/forward.cpp
@@ -10,6 +11,7 @@ set(vector_sources
   cpu/product/activation_backward.cpp
   cpu/product/epilogue.cpp
   cpu/product/packed.cpp
+  cpu/product/replay.cpp
   cpu/product/streaming.cpp
   cpu/random/random.cpp)
 set(other_sources

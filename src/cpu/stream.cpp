@@ -81,7 +81,7 @@ class CpuStream final : public detail::StreamState {
   }
 
   void copy(const ConstTensorView& source, const TensorView& destination) override {
-    cpu::copy(core::problem_of(Copy{source, destination}), threads);
+    cpu::copy({source, destination}, threads);
   }
 
   // On one thread, since ids may repeat.

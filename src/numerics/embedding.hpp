@@ -1,6 +1,7 @@
 #pragma once
 
 // The embedding ops as plain problems, and the parts of their definition that both back ends share.
+// `Real` is float for kernels that take only f32, and otherwise AnyFloat.
 
 #include "core/bad_index.hpp"
 #include "dlops/ops/embedding_bag.hpp"
@@ -50,13 +51,14 @@ struct alignas(8) Occurrence {
   std::uint32_t row;
 };
 
-struct Bags {
+template <class Real>
+struct BasicBags {
   Integers offsets;
   std::int64_t offset_count;  ///< 0 if every bag has `length` ids
   std::int64_t length;
   std::int64_t count;
   std::int64_t ids;
-  Elements<const float> weights;  ///< null for ones
+  Elements<const Real> weights;  ///< null for ones
   BagMode mode;
 
   /// That of bag `count` is the last one's end.
@@ -110,40 +112,45 @@ DLOPS_SHARED float finish_row_sum(float sum, float divisor) {
   return divisor == 1.0F ? sum + 0.0F : (sum + 0.0F) / divisor;
 }
 
-struct GatherProblem {
+template <class Real>
+struct BasicGatherProblem {
   Lookup lookup;
-  Rows<const float> weight;
-  BatchRows<float> y;
+  Rows<const Real> weight;
+  BatchRows<Real> y;
   int width;
 };
 
-struct BagProblem {
+template <class Real>
+struct BasicBagProblem {
   Lookup lookup;
-  Bags bags;
-  Rows<const float> weight;
-  Rows<float> y;
+  BasicBags<Real> bags;
+  Rows<const Real> weight;
+  Rows<Real> y;
   Rows<std::int32_t> max_positions;  ///< null if not wanted
   int width;
 };
 
-struct RenormProblem {
+template <class Real>
+struct BasicRenormProblem {
   Lookup lookup;
-  Rows<float> weight;
+  Rows<Real> weight;
   Scalar max_norm;
   float p;
   int width;
 };
 
-struct DenseTableGradient {
-  Rows<float> rows;
+template <class Real>
+struct BasicDenseTableGradient {
+  Rows<Real> rows;
   bool wanted;
   bool accumulate;
 };
 
-struct SparseTableGradient {
+template <class Real>
+struct BasicSparseTableGradient {
   void* rows;
   std::int64_t rows_stride;
-  Rows<float> values;
+  Rows<Real> values;
   std::int64_t* count;  ///< null if not wanted
   bool wide_rows;
 
@@ -156,43 +163,54 @@ struct SparseTableGradient {
   }
 };
 
-struct TableUpdate {
-  RowState state;
+template <class Real>
+struct BasicTableUpdate {
+  BasicRowState<Real> state;
   RowSettings settings;
   StepControl control;
   bool wanted;
 };
 
-struct SampleWeightGradient {
-  Rows<const float> weight;
-  Elements<float> gradient;
+template <class Real>
+struct BasicSampleWeightGradient {
+  Rows<const Real> weight;
+  Elements<Real> gradient;
   bool wanted;
   bool accumulate;
 
   DLOPS_SHARED void put(std::uint32_t position, float value) const {
-    float& to = gradient[position];
-    to = accumulate ? to + value : value;
+    const Pointer<Real> to = gradient.data + gradient.map.offset(position);
+    store(to, accumulate ? to[0] + value : value);
   }
 };
 
 /// EmbeddingBackward, or with `has_bags` EmbeddingBagBackward.
-struct TableGradientProblem {
+template <class Real>
+struct BasicTableGradientProblem {
   Lookup lookup;
-  BatchRows<const float> grad_y;
-  DenseTableGradient dense;
-  SparseTableGradient sparse;
-  TableUpdate update;
+  BatchRows<const Real> grad_y;
+  BasicDenseTableGradient<Real> dense;
+  BasicSparseTableGradient<Real> sparse;
+  BasicTableUpdate<Real> update;
   int width;
   bool scale_by_frequency;
   bool has_bags;
-  Bags bags;
+  BasicBags<Real> bags;
   Rows<const std::int32_t> max_positions;
-  SampleWeightGradient sample_weights;
+  BasicSampleWeightGradient<Real> sample_weights;
 
   [[nodiscard]] bool wants_table_gradient() const {
     return dense.wanted || sparse.count != nullptr || update.wanted;
   }
   [[nodiscard]] DLOPS_SHARED bool is_max() const { return has_bags && bags.mode == BagMode::max; }
 };
+
+using Bags = BasicBags<float>;
+using GatherProblem = BasicGatherProblem<float>;
+using BagProblem = BasicBagProblem<float>;
+using RenormProblem = BasicRenormProblem<float>;
+using SparseTableGradient = BasicSparseTableGradient<float>;
+using TableUpdate = BasicTableUpdate<float>;
+using TableGradientProblem = BasicTableGradientProblem<float>;
 
 }  // namespace dlops::numerics

@@ -110,6 +110,7 @@ struct Recurrence {
   std::int64_t hidden;
   std::int64_t width;
   bool projects;
+  DType output_dtype;  ///< to which each step's output is rounded
   int direction_count;
   Direction directions[2];
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "numerics/activation.hpp"
+#include "numerics/floats.hpp"
 #include "numerics/scalar.hpp"
 
 namespace dlops::numerics {
@@ -11,14 +12,23 @@ namespace dlops::numerics {
 /// A strided batch of matrices. There are two batch axes, so that heads and samples need no copy.
 template <class T>
 struct Matrix {
-  T* data = nullptr;
+  Pointer<T> data = nullptr;
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
   std::int64_t outer_batch_stride = 0;
   std::int64_t inner_batch_stride = 0;
 
-  DLOPS_SHARED T& operator()(std::int64_t row, std::int64_t column) const {
+  DLOPS_SHARED decltype(auto) operator()(std::int64_t row, std::int64_t column) const {
     return data[(row * row_stride) + (column * column_stride)];
+  }
+
+  [[nodiscard]] DLOPS_SHARED Pointer<T> at(std::int64_t row, std::int64_t column) const {
+    return data + ((row * row_stride) + (column * column_stride));
+  }
+
+  /// What lies below and to the right of an element.
+  [[nodiscard]] DLOPS_SHARED Matrix from(std::int64_t row, std::int64_t column) const {
+    return {at(row, column), row_stride, column_stride};
   }
 
   [[nodiscard]] DLOPS_SHARED Matrix transposed() const {
@@ -30,17 +40,27 @@ struct Matrix {
             column_stride};
   }
 
-  template <std::same_as<const T> Const>
-  DLOPS_SHARED operator Matrix<Const>() const {
+  template <class Other>
+    requires std::convertible_to<Pointer<T>, Pointer<Other>>
+  DLOPS_SHARED operator Matrix<Other>() const {
     return {data, row_stride, column_stride, outer_batch_stride, inner_batch_stride};
+  }
+
+  /// A matrix of AnyFloat as what it holds.
+  template <class Held = float>
+  [[nodiscard]] auto as() const {
+    return Matrix<std::conditional_t<std::is_const_v<T>, const Held, Held>>{
+        data.template as<Held>(), row_stride, column_stride, outer_batch_stride,
+        inner_batch_stride};
   }
 };
 
 /// What becomes of a finished dot product. Only `c` has batch axes.
-struct Epilogue {
-  Matrix<float> c{};
-  Matrix<const float> bias{};     ///< optional; one of its strides is 0
-  Matrix<float> preactivation{};  ///< optional
+template <class Real>
+struct BasicEpilogue {
+  Matrix<Real> c{};
+  Matrix<const Real> bias{};     ///< optional; one of its strides is 0
+  Matrix<Real> preactivation{};  ///< optional
   float alpha = 1;
   float beta = 0;
   Activation activation = Activation::none;
@@ -61,21 +81,22 @@ struct Epilogue {
 
 /// c[i, j] = epilogue(Σ a[i, k] * b[j, k]): the one matrix product that every op is lowered to.
 /// Both operands have k as their column, so that they can trade places.
-struct Product {
+template <class Real>
+struct BasicProduct {
   std::int64_t m = 0;
   std::int64_t n = 0;
   std::int64_t k = 0;
   std::int64_t outer_batch = 1;
   std::int64_t inner_batch = 1;
-  Matrix<const float> a{};
-  Matrix<const float> b{};
-  Epilogue out{};
+  Matrix<const Real> a{};
+  Matrix<const Real> b{};
+  BasicEpilogue<Real> out{};
 
   [[nodiscard]] DLOPS_SHARED std::int64_t batch() const { return outer_batch * inner_batch; }
 
   /// The same product with c transposed. It has the same bits, as multiplication commutes.
-  [[nodiscard]] Product transposed() const {
-    Product result = *this;
+  [[nodiscard]] BasicProduct transposed() const {
+    BasicProduct result = *this;
     std::swap(result.m, result.n);
     std::swap(result.a, result.b);
     result.out.c = out.c.transposed();
@@ -83,17 +104,46 @@ struct Product {
     result.out.preactivation = out.preactivation.transposed();
     return result;
   }
+
+  /// For a kernel that has refused all but f32.
+  template <std::same_as<float> Float>
+  operator BasicProduct<Float>() const {
+    return {
+        m,
+        n,
+        k,
+        outer_batch,
+        inner_batch,
+        a.as(),
+        b.as(),
+        {out.c.as(), out.bias.as(), out.preactivation.as(), out.alpha, out.beta, out.activation}};
+  }
 };
 
+using Epilogue = BasicEpilogue<float>;
+using Product = BasicProduct<float>;
+using MixedEpilogue = BasicEpilogue<AnyFloat>;
+using MixedProduct = BasicProduct<AnyFloat>;
+
 /// The first step of DenseBackward: dz from dy, and its sum over the rows.
-struct ActivationGradient {
+template <class Real>
+struct BasicActivationGradient {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  Matrix<const float> grad_y{};  ///< its rows are packed, as are those of `saved`
-  Matrix<const float> saved{};   ///< y or the preactivation; null without an activation
-  float* grad_z = nullptr;       ///< packed; null if not wanted
+  Matrix<const Real> grad_y{};  ///< its rows are packed, as are those of `saved`
+  Matrix<const Real> saved{};   ///< y or the preactivation; null without an activation
+  float* grad_z = nullptr;      ///< packed; null if not wanted
   GradientSink grad_bias{};
   Activation activation = Activation::none;
+
+  /// For a kernel that has refused all but f32.
+  template <std::same_as<float> Float>
+  operator BasicActivationGradient<Float>() const {
+    return {rows, columns, grad_y.as(), saved.as(), grad_z, grad_bias, activation};
+  }
 };
+
+using ActivationGradient = BasicActivationGradient<float>;
+using MixedActivationGradient = BasicActivationGradient<AnyFloat>;
 
 }  // namespace dlops::numerics

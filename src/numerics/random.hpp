@@ -4,6 +4,7 @@
 
 #include "dlops/ops/random.hpp"
 #include "numerics/elementary.hpp"
+#include "numerics/floats.hpp"
 #include "numerics/scalar.hpp"
 
 namespace dlops::numerics {
@@ -106,6 +107,16 @@ inline UniformDistribution distribution_of(const FillUniform& op) {
   const auto low = static_cast<float>(op.low);
   const auto high = static_cast<float>(op.high);
   return {low, high, std::nextafter(high, low)};
+}
+
+/// What a draw is held to, so that rounding it to f16 or bf16 does not take it to `high`.
+inline float ceiling_of(const FillUniform& op) {
+  const DType dtype = op.out.dtype();
+  const float high = rounded(dtype, static_cast<float>(op.high));
+  if (!is_narrow(dtype) || rounded(dtype, static_cast<float>(op.low)) == high) return infinity;
+  const int bits = dtype == DType::f16 ? F16::from(high).bits : Bf16::from(high).bits;
+  const auto below = static_cast<std::uint16_t>(high > 0 ? bits - 1 : (bits | 0x8000) + 1);
+  return dtype == DType::f16 ? static_cast<float>(F16{below}) : Bf16{below};
 }
 
 inline NormalDistribution distribution_of(const FillNormal& op) {

@@ -30,10 +30,17 @@ struct RowRule {
 };
 
 /// The arrays that an optimizer lacks are null.
-struct RowState {
-  Rows<float> weight, first_moment, second_moment;
+template <class Real>
+struct BasicRowState {
+  struct NoMaster {};
+
+  Rows<Real> weight;
+  Rows<float> first_moment, second_moment;
   RowOptimizer optimizer;
+  std::conditional_t<is_any_float<Real>, Rows<float>, NoMaster> master;
 };
+
+using RowState = BasicRowState<float>;
 
 struct RowSettings {
   Scalar learning_rate, beta1, beta2, eps, loss_scale;

@@ -3,7 +3,7 @@
 // Views that kernels read in place, whatever their strides.
 
 #include "dlops/core/layout.hpp"
-#include "numerics/basics.hpp"
+#include "numerics/floats.hpp"
 
 namespace dlops::numerics {
 
@@ -30,10 +30,12 @@ struct AxisMap {
 
 template <class T>
 struct Elements {
-  T* data;
+  Pointer<T> data;
   AxisMap map;
 
-  DLOPS_SHARED T& operator[](std::uint32_t position) const { return data[map.offset(position)]; }
+  DLOPS_SHARED decltype(auto) operator[](std::uint32_t position) const {
+    return data[map.offset(position)];
+  }
 };
 
 /// i32 or i64 elements.
@@ -51,11 +53,11 @@ struct Integers {
 
 template <class T>
 struct Rows {
-  T* data;
+  Pointer<T> data;
   std::int64_t row_stride;
   std::int64_t column_stride;
 
-  [[nodiscard]] DLOPS_SHARED T* at(std::int64_t row, std::int64_t column) const {
+  [[nodiscard]] DLOPS_SHARED Pointer<T> at(std::int64_t row, std::int64_t column) const {
     return data + (row * row_stride) + (column * column_stride);
   }
 };
@@ -63,11 +65,11 @@ struct Rows {
 /// Rows that are spread over any number of leading axes.
 template <class T>
 struct BatchRows {
-  T* data;
+  Pointer<T> data;
   AxisMap map;
   std::int64_t column_stride;
 
-  [[nodiscard]] DLOPS_SHARED T* at(std::uint32_t row, std::int64_t column) const {
+  [[nodiscard]] DLOPS_SHARED Pointer<T> at(std::uint32_t row, std::int64_t column) const {
     return data + map.offset(row) + (column * column_stride);
   }
 };

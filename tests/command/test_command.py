@@ -139,7 +139,7 @@ class Info(unittest.TestCase):
         self.assertRegex(text, r"ECC: +not supported\n")
         self.assertEqual(
             [row.split() for row in text.split("guarantee\n")[1].splitlines()],
-            [[k["op"], k["name"], k["device"], k["guarantee"]] for k in info()["kernels"]],
+            [[k["op"], k["name"], k["device"], k["math"], k["guarantee"]] for k in info()["kernels"]],
         )
 
 
@@ -160,6 +160,7 @@ class Selftest(unittest.TestCase):
             "selftest --device cpu --seconds 0",
             OMP_NUM_THREADS="1",
             DLOPS_POLICY="bad",
+            DLOPS_MATH="bad",
             DLOPS_CPU_TARGET="bad",
             DLOPS_VERIFY="bad",
         )

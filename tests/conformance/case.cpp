@@ -23,7 +23,10 @@ Array Builder::values(const Dims& shape, double low, double high) {
   if (numbers_ == Numbers::integers) return whole_numbers(rng_, shape, -3, 3);
 
   // The scales saturate exp, make products denormal, straddle flush, and are denormal.
-  const double scale = rng_.pick({1.0, 1.0, 1.0, 32.0, 0x1p-66, 0x1p-119, 0x1p-130});
+  double scale = rng_.pick({1.0, 1.0, 1.0, 32.0, 0x1p-66, 0x1p-119, 0x1p-130});
+  // In f16 those would all be 0. These reach its subnormals, and overflow in products.
+  if (stage_.precision().dtype == DType::f16 && scale < 1)
+    scale = rng_.pick({0x1p-13, 0x1p-20, 300.0});
   Array array = uniform(rng_, shape, low * scale, high * scale);
   const std::int64_t zero_odds = rng_.pick({1, 4, 16, 16, 16, 16});
   for (std::int64_t i = 0; i < array.size(); ++i) {
@@ -71,7 +74,7 @@ double Builder::choose(const char* name, std::vector<double> exact_choices,
 Scalar Builder::scalar(const char* name, double value) {
   if (!rng_.one_in(3)) return value;
   const DType dtype = rng_.pick({DType::f32, DType::f64});
-  return stage_.input(name, filled(one_element(), value, dtype));
+  return stage_.input(always_f32 + name, filled(one_element(), value, dtype));
 }
 
 Counter Builder::counter(const char* name, std::int64_t value) {
@@ -109,6 +112,21 @@ void Cases::add_essential(std::int64_t cost, const Build& build) {
 
 void Cases::add_huge(std::int64_t cost, Numbers numbers, double error, const Build& build) {
   cases_.push_back({build, cases_.size(), numbers, cost, true, error});
+}
+
+Cases Cases::with_narrow_twins(bool has_products) const {
+  constexpr std::int64_t most_replayed = 4 * small_cost;  // the contract's replay is slow
+  Cases all = *this;
+  for (Case twin : cases_) {
+    Rng rng{twin.seed};
+    if (twin.huge || !(twin.essential || rng.one_in(2))) continue;
+    const bool replays = has_products && twin.cost <= most_replayed && rng.one_in(2);
+    twin.precision = {.dtype = rng.pick({DType::f16, DType::bf16}),
+                      .math = replays ? Math::hopper : Math::ieee,
+                      .mixture = rng.one_in(2) ? rng.bits() : 0};
+    all.cases_.push_back(twin);
+  }
+  return all;
 }
 
 std::vector<std::int64_t> around_powers_of_two(std::int64_t lowest, std::int64_t highest) {

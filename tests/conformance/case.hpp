@@ -92,6 +92,7 @@ struct Case {
   double error = 0;
   /// Run by the light pass, which takes only about half of the other cases.
   bool essential = false;
+  Precision precision{};
 };
 
 /// The cost of one element of an op that is no product.
@@ -109,6 +110,9 @@ class Cases {
   /// Adds a problem once, with real numbers.
   void add_essential(std::int64_t cost, const Build& build);
   void add_huge(std::int64_t cost, Numbers numbers, double error, const Build& build);
+
+  /// Also about half of them again, with tensors in f16 and bf16.
+  [[nodiscard]] Cases with_narrow_twins(bool has_products) const;
 
   [[nodiscard]] const std::vector<Case>& all() const { return cases_; }
 

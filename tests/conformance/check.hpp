@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "conformance/suite.hpp"
 #include "support/catch.hpp"
 
@@ -9,7 +11,11 @@ namespace dlops::test {
 template <Operation Op>
 void check_conformance(const Stream& stream, const Cases& cases,
                        const std::vector<KernelInfo>& kernels = list_kernels<Op>()) {
-  const std::vector<std::string> failures = conformance_failures(stream, kernels, cases);
+  // A checksum is of bits, and its cases have every dtype already.
+  const bool narrows = takes_narrow(stream.device()) && !std::same_as<Op, Checksum>;
+  const bool has_products = std::ranges::count(kernels, Math::hopper, &KernelInfo::math) > 0;
+  const std::vector<std::string> failures = conformance_failures(
+      stream, kernels, narrows ? cases.with_narrow_twins(has_products) : cases);
   for (const std::string& failure : failures) UNSCOPED_INFO(failure);
   CHECK(failures.empty());
 }

@@ -69,7 +69,7 @@ Fill fill(Builder& builder, const Dims& shape) {
   Fill op{.out = builder.stage().output("out", shape, dtype)};
   if (dtype == DType::i32) op.value = builder.choose("value", {0, 7, -0x1p31});
   if (dtype == DType::i64) op.value = builder.choose("value", {0, -7, 0x1p40 + 1});
-  if (dtype == DType::f32 || dtype == DType::f64) {
+  if (!is_integer(dtype)) {
     op.value = builder.choose("value", {0, -0.0, 3}, {0.1, 1e-40, -inf, nan});
   }
   return op;

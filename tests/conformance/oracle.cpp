@@ -19,21 +19,37 @@ reference::Values near(const Array& safe, double error) {
   return values;
 }
 
+/// Before the outputs are rounded. There is none where values on the way are rounded to f16: its
+/// subnormals have no relative error bound.
+std::optional<double> contracts_slack(const AnyOp& op, const Precision& precision) {
+  const bool is_hopper = precision.math == Math::hopper;
+  DType on_the_way = DType::f32;
+  if (name_of(op).starts_with("Lstm")) on_the_way = precision.dtype_of("y");
+  if (name_of(op) == FillUniform::name) on_the_way = precision.dtype_of("out");
+  if (name_of(op) == DenseBackward::name && is_hopper) on_the_way = precision.dtype;
+  if (on_the_way == DType::f16) return std::nullopt;
+  if (on_the_way == DType::bf16) return accurate_slack * 0x1p15;
+  // The bounds count on errors that average out, which truncation and coarse values do less.
+  return is_narrow(precision.dtype) ? 4 * accurate_slack : accurate_slack;
+}
+
 }  // namespace
 
 Oracle::Oracle(const Case& problem) : problem_(problem) {
-  Stage host{Stream{}};
+  Stage host = Stage::widened(problem.precision);
   Builder builder{host, problem.seed, problem.numbers};
   const AnyOp op = problem.build(builder);
   if (!problem.huge && problem.numbers != Numbers::extreme)
     estimates_ = reference::estimate_any(op);
   if (problem.cost <= contract_cost_limit) {
-    contract::compute_any(op);
+    contract::compute_any(op, problem.precision);
   } else {
     run_any(host.stream(), op, {.policy = Policy::Safe});
   }
   safe_ = host.collect();
-  if (!problem.huge) check_accuracy(safe_, "the contract's ", accurate_slack);
+  const std::optional<double> slack = contracts_slack(op, problem.precision);
+  if (!problem.huge && slack) check_accuracy(safe_, "the contract's ", *slack);
+  if (is_narrow(problem.precision.dtype)) safe_ = host.collect_rounded();
 }
 
 void Oracle::judge(const Results& results, Guarantee guarantee) const {

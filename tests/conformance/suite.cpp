@@ -22,9 +22,9 @@ struct Subject {
   int taken = 0;
   int failures = 0;
 
-  [[nodiscard]] RunOptions options() const {
+  [[nodiscard]] RunOptions options(Math math) const {
     const bool portable = kernel.guarantee == Guarantee::portable;
-    return {.policy = portable ? Policy::Safe : Policy::Fast, .kernel = kernel.name};
+    return {.policy = portable ? Policy::Safe : Policy::Fast, .kernel = kernel.name, .math = math};
   }
   [[nodiscard]] std::string name() const {
     return text(kernel.op, " kernel ", kernel.name, kernel.device == DeviceKind::cpu ? " on " : "",
@@ -91,14 +91,15 @@ class Suite {
     Rng rng{trial};
     current_ = nullptr;
     context_ = text("seed ", problem.seed, ", layout ", trial % 4, ", ",
-                    kinds[static_cast<int>(problem.numbers)], " numbers: ");
-    Stage stage{streams_[rng.bits() % streams_.size()], arrangement, rng.bits()};
+                    kinds[static_cast<int>(problem.numbers)], " numbers in ",
+                    problem.precision.name(), ": ");
+    Stage stage{streams_[rng.bits() % streams_.size()], arrangement, rng.bits(), problem.precision};
     Builder builder{stage, problem.seed, problem.numbers};
     const AnyOp op = problem.build(builder);
     context_ +=
         text(builder.options(), "threads=", stage.stream().threads(), "; ", stage.describe());
     // Throws, with the reason, if the op is invalid or Safe has no kernel for it.
-    scratch_bytes_any(stage.stream(), op, {.policy = Policy::Safe});
+    scratch_bytes_any(stage.stream(), op, {.policy = Policy::Safe, .math = problem.precision.math});
 
     const std::string staged = context_;
     for (Subject* subject : takers(problem, stage.stream(), op, sampled)) {
@@ -126,7 +127,8 @@ class Suite {
                             (problem.seed + (&subject - subjects_.data())) % 3 != 0;
       if (sits_out) continue;
       const auto target = scoped_cpu_target(subject.target);
-      if (supports_any(stream, op, subject.options())) found.push_back(&subject);
+      if (supports_any(stream, op, subject.options(problem.precision.math)))
+        found.push_back(&subject);
     }
     if (light_pass() && !found.empty()) {
       const Subject* least_used = std::ranges::min(found, {}, &Subject::taken);
@@ -139,12 +141,12 @@ class Suite {
 
   void check_kernel(const Subject& subject, const Stage& stage, const AnyOp& op,
                     bool callers_scratch) {
-    const Results results = run_once(subject.options(), stage, op, callers_scratch);
+    const RunOptions options = subject.options(stage.precision().math);
+    const Results results = run_once(options, stage, op, callers_scratch);
     oracle_->judge(results, subject.kernel.guarantee);
     // Matching the contract every time is more than repeatable already.
     if (subject.kernel.guarantee != Guarantee::repeatable) return;
-    const std::string change =
-        difference(run_once(subject.options(), stage, op, callers_scratch), results);
+    const std::string change = difference(run_once(options, stage, op, callers_scratch), results);
     if (!change.empty()) throw Mismatch("not repeatable: " + change);
   }
 

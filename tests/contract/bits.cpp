@@ -5,16 +5,6 @@
 #include "contract/contract.hpp"
 
 namespace dlops::test::contract {
-namespace {
-
-bool is_nan(const Array& array, std::int64_t index, std::uint64_t bits) {
-  if (array.dtype() == DType::f16) return (bits & 0x7FFF) > 0x7C00;
-  if (array.dtype() == DType::bf16) return (bits & 0x7FFF) > 0x7F80;
-  return std::isnan(array[index]);
-}
-
-}  // namespace
-
 void compute(const Copy& op) {
   std::copy_n(static_cast<const std::byte*>(op.source.data()),
               op.source.numel() * size_of(op.source.dtype()),
@@ -34,7 +24,7 @@ std::uint64_t checksum(const Array& array, std::uint64_t seed) {
   for (std::int64_t i = 0; i < array.size(); ++i) {
     std::uint64_t bits = 0;
     std::memcpy(&bits, &array.bytes()[i * width], width);
-    sum += mix(mix(i + 1) ^ (is_nan(array, i, bits) ? ~std::uint64_t{0} : bits));
+    sum += mix(mix(i + 1) ^ (std::isnan(array[i]) ? ~std::uint64_t{0} : bits));
   }
   return mix(sum);
 }

@@ -12,27 +12,29 @@
 #include "dlops/dlops.hpp"
 #include "support/any_op.hpp"
 #include "support/array.hpp"
+#include "support/precision.hpp"
 
 namespace dlops::test::contract {
 
-/// Each takes a valid op whose views are packed host memory.
-void compute(const Gemm& op);
-void compute(const DenseForward& op);
-void compute(const DenseBackward& op);
+/// Each takes a valid op whose views are packed host memory. An op in f16 or bf16 comes from
+/// `Stage::widened`, and those with a rounding of their own are told its precision.
+void compute(const Gemm& op, const Precision& precision = {});
+void compute(const DenseForward& op, const Precision& precision = {});
+void compute(const DenseBackward& op, const Precision& precision = {});
 void compute(const CrossEntropy& op);
 void compute(const MseLoss& op);
 void compute(const ClipGradNorm& op);
 void compute(const Sgd& op);
 void compute(const AdamW& op);
 void compute(const Dropout& op);
-void compute(const FillUniform& op);
+void compute(const FillUniform& op, const Precision& precision = {});
 void compute(const FillNormal& op);
 void compute(const Copy& op);
 void compute(const Fill& op);
 void compute(const Checksum& op);
-void compute(const LstmForward& op);
+void compute(const LstmForward& op, const Precision& precision = {});
 /// It repeats the forward pass instead of reading `y` and the saved state.
-void compute(const LstmBackward& op);
+void compute(const LstmBackward& op, const Precision& precision = {});
 /// These also say what an id out of range leaves behind.
 void compute(const EmbeddingForward& op);
 void compute(const EmbeddingBackward& op);
@@ -40,8 +42,16 @@ void compute(const EmbeddingRenorm& op);
 void compute(const EmbeddingBagForward& op);
 void compute(const EmbeddingBagBackward& op);
 
-inline void compute_any(const AnyOp& op) {
-  std::visit([](const auto& held) { compute(held); }, op);
+inline void compute_any(const AnyOp& op, const Precision& precision = {}) {
+  std::visit(
+      [&](const auto& held) {
+        if constexpr (requires { compute(held, precision); }) {
+          compute(held, precision);
+        } else {
+          compute(held);
+        }
+      },
+      op);
 }
 
 constexpr float f32(double value) { return static_cast<float>(value); }
@@ -59,8 +69,12 @@ constexpr double power(double base, std::int64_t exponent) {
   return result;
 }
 
-float dot(std::span<const float> a, std::span<const float> b);
-float recurrent_dot(std::span<const float> a, std::span<const float> b);
+float fma_chain(std::span<const float> a, std::span<const float> b);
+/// It rounds the factors to `dtype` first.
+float hopper_chain(std::span<const float> a, std::span<const float> b, DType dtype);
+float dot(std::span<const float> a, std::span<const float> b, const Precision& precision = {});
+float recurrent_dot(std::span<const float> a, std::span<const float> b,
+                    const Precision& precision = {});
 float rowsum(std::span<const float> factors, std::span<const float> values);
 
 template <class Real>

@@ -11,8 +11,16 @@ using Row = std::span<const float>;
 struct Arithmetic {
   using Real = float;
 
-  static float dot(Row a, Row b) { return contract::dot(a, b); }
-  static float recurrent_dot(Row a, Row b) { return contract::recurrent_dot(a, b); }
+  Precision precision;
+
+  [[nodiscard]] float dot(Row a, Row b) const { return contract::dot(a, b, precision); }
+  [[nodiscard]] float recurrent_dot(Row a, Row b) const {
+    return contract::recurrent_dot(a, b, precision);
+  }
+  [[nodiscard]] float output(float h) const { return nearest(precision.dtype_of("y"), h); }
+  [[nodiscard]] float gate_gradient(float dz) const {
+    return precision.math == Math::hopper ? nearest(precision.dtype, dz) : dz;
+  }
   static float sum(Row terms) { return tree(std::vector<float>(terms.begin(), terms.end())); }
   static float fma(float a, float b, float c) { return std::fma(a, b, c); }
   static float tanh(float x) { return numerics::tanh(x); }
@@ -26,14 +34,23 @@ void put_all(const Gradient& out, const std::vector<float>& values) {
 
 }  // namespace
 
-float recurrent_dot(Row a, Row b) {
-  std::vector<float> chains((a.size() + 63) / 64);
-  for (std::size_t k = 0; k < a.size(); ++k) chains[k / 64] = std::fma(a[k], b[k], chains[k / 64]);
+float recurrent_dot(Row a, Row b, const Precision& precision) {
+  std::vector<float> chains;
+  for (std::size_t k = 0; k < a.size(); k += 64) {
+    const Row left = a.subspan(k, std::min<std::size_t>(64, a.size() - k));
+    const Row right = b.subspan(k, left.size());
+    chains.push_back(precision.math == Math::hopper ? hopper_chain(left, right, precision.dtype)
+                                                    : fma_chain(left, right));
+  }
   return tree(std::move(chains));
 }
 
-void compute(const LstmForward& op) { LstmWalk<Arithmetic>{op}.forward(put_all); }
+void compute(const LstmForward& op, const Precision& precision) {
+  LstmWalk<Arithmetic>{op, {precision}}.forward(put_all);
+}
 
-void compute(const LstmBackward& op) { LstmWalk<Arithmetic>{op.forward}.backward(op, put_all); }
+void compute(const LstmBackward& op, const Precision& precision) {
+  LstmWalk<Arithmetic>{op.forward, {precision}}.backward(op, put_all);
+}
 
 }  // namespace dlops::test::contract

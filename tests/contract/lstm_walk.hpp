@@ -20,8 +20,9 @@ class LstmWalk {
   using Emit = std::function<void(const Gradient&, const Vector&)>;
 
   /// Computes the forward pass from the op's inputs alone.
-  explicit LstmWalk(const LstmForward& op)
-      : op_(op),
+  explicit LstmWalk(const LstmForward& op, const Arithmetic& arithmetic = {})
+      : arithmetic_(arithmetic),
+        op_(op),
         steps_(op.x.size(op.batch_first ? 1 : 0)),
         samples_(op.x.size(op.batch_first ? 0 : 1)),
         hidden_(op.weights[0].weight_hh.size(0) / 4),
@@ -63,7 +64,7 @@ class LstmWalk {
             columns_of(elements<Real>(op_.weights[cell].weight_ih), 4 * hidden_, inputs);
         for (std::size_t row = 0; row < grad_input.size(); ++row) {
           for (std::int64_t i = 0; i < inputs; ++i)
-            grad_input[row][i] = grad_input[row][i] + Arithmetic::dot(flow.gates[row], weight[i]);
+            grad_input[row][i] = grad_input[row][i] + arithmetic_.dot(flow.gates[row], weight[i]);
         }
         if (!op.grad_weights.empty())
           weight_gradients(op.grad_weights[cell], cells_[cell], inputs_[layer], flow, emit);
@@ -106,9 +107,10 @@ class LstmWalk {
     return values;
   }
 
-  static Vector recurrent(const Vector& row, const Rows<Real>& weight, std::int64_t columns) {
+  [[nodiscard]] Vector recurrent(const Vector& row, const Rows<Real>& weight,
+                                 std::int64_t columns) const {
     Vector sums(columns);
-    for (std::int64_t i = 0; i < columns; ++i) sums[i] = Arithmetic::recurrent_dot(row, weight[i]);
+    for (std::int64_t i = 0; i < columns; ++i) sums[i] = arithmetic_.recurrent_dot(row, weight[i]);
     return sums;
   }
 
@@ -179,7 +181,7 @@ class LstmWalk {
         cell.earlier_state[row] = c;
         Vector& gates = cell.gates[row] = recurrent(h, weight_hh, 4 * hidden_);
         for (std::int64_t i = 0; i < 4 * hidden_; ++i) {
-          const Real z = (Arithmetic::dot(inputs_[layer][row], weight_ih[i]) + bias_ih[i]) +
+          const Real z = (arithmetic_.dot(inputs_[layer][row], weight_ih[i]) + bias_ih[i]) +
                          (gates[i] + bias_hh[i]);
           gates[i] = fade(i / hidden_ == 2 ? Arithmetic::tanh(z) : Arithmetic::sigmoid(z));
         }
@@ -189,6 +191,7 @@ class LstmWalk {
         }
         cell.state[row] = c;
         h = projects_ ? recurrent(cell.unprojected[row], weight_hr, width_) : cell.unprojected[row];
+        for (Real& value : h) value = arithmetic_.output(value);
         std::ranges::copy(h, outputs_[layer][row].begin() + (direction * width_));
       }
       append(hn_, h);
@@ -251,6 +254,7 @@ class LstmWalk {
       dz[(3 * hidden_) + j] = fade((dm[j] * t) * (o * (one - o)));
       dc[j] = fade(d * f);
     }
+    for (Real& value : dz) value = arithmetic_.gate_gradient(value);
   }
 
   void weight_gradients(const LstmGradients& wanted, const Cell& cell, const Table& input,
@@ -261,7 +265,7 @@ class LstmWalk {
       Vector values(out.numel());
       for_each_product(out, columns_of(flat(left), rows, out.size(0)),
                        columns_of(flat(right), rows, out.size(1)),
-                       [&](std::int64_t i, auto a, auto b) { values[i] = Arithmetic::dot(a, b); });
+                       [&](std::int64_t i, auto a, auto b) { values[i] = arithmetic_.dot(a, b); });
       emit(out, values);
     };
     products(wanted.weight_ih, flow.gates, input);
@@ -277,6 +281,7 @@ class LstmWalk {
   static Real fade(Real x) { return Arithmetic::fade(x); }
   static Real fma(Real a, Real b, Real c) { return Arithmetic::fma(a, b, c); }
 
+  Arithmetic arithmetic_;
   LstmForward op_;
   std::int64_t steps_, samples_, hidden_, width_;
   int directions_;

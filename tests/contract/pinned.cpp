@@ -353,9 +353,9 @@ const std::vector<Pinned>& pinned_problems() {
   return problems;
 }
 
-std::uint64_t hash_of(const Stage& stage) {
+std::uint64_t hash_of(const Results& results) {
   std::uint64_t hash = 0;
-  for (const Result& result : stage.collect()) hash = contract::checksum(result.values, hash);
+  for (const Result& result : results) hash = contract::checksum(result.values, hash);
   return hash;
 }
 

@@ -16,6 +16,7 @@ namespace dlops::test {
 struct Pinned {
   std::string name;
   std::function<AnyOp(Stage&, Rng&)> build;
+  Precision precision{};
 
   /// Puts the problem on a stage.
   AnyOp on(Stage& stage) const;
@@ -25,7 +26,8 @@ struct Pinned {
 
 const std::vector<Pinned>& pinned_problems();
 
-/// Chains the checksums of all that the stage's op has written.
-std::uint64_t hash_of(const Stage& stage);
+/// Chains the checksums of all that an op has written.
+std::uint64_t hash_of(const Results& results);
+inline std::uint64_t hash_of(const Stage& stage) { return hash_of(stage.collect()); }
 
 }  // namespace dlops::test

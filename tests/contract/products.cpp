@@ -10,55 +10,63 @@ namespace {
 
 using Row = std::span<const float>;
 
-void put_products(const Gradient& out, const Rows<float>& left, const Rows<float>& right) {
-  for_each_product(out, left, right, [&](std::int64_t i, Row a, Row b) { put(out, i, dot(a, b)); });
+void put_products(const Gradient& out, const Rows<float>& left, const Rows<float>& right,
+                  const Precision& precision) {
+  for_each_product(out, left, right,
+                   [&](std::int64_t i, Row a, Row b) { put(out, i, dot(a, b, precision)); });
 }
 
 }  // namespace
 
-float dot(Row a, Row b) {
-  constexpr std::size_t chain_terms = 256;
-  constexpr std::size_t group_terms = 16 * chain_terms;
+float fma_chain(Row a, Row b) {
+  float sum = 0;
+  for (std::size_t k = 0; k < a.size(); ++k) sum = std::fma(a[k], b[k], sum);
+  return sum;
+}
+
+float dot(Row a, Row b, const Precision& precision) {
+  constexpr std::size_t group_terms = 4096;
+  const bool is_hopper = precision.math == Math::hopper;
+  const std::size_t chain_terms = is_hopper ? group_terms : 256;
   float total = 0;
   for (std::size_t group = 0; group < a.size(); group += group_terms) {
     const std::size_t group_end = std::min(group + group_terms, a.size());
     float group_sum = 0;
     for (std::size_t chain = group; chain < group_end; chain += chain_terms) {
-      const std::size_t chain_end = std::min(chain + chain_terms, group_end);
-      float chain_sum = 0;
-      for (std::size_t k = chain; k < chain_end; ++k) chain_sum = std::fma(a[k], b[k], chain_sum);
-      group_sum += chain_sum;
+      const Row left = a.subspan(chain, std::min(chain_terms, group_end - chain));
+      const Row right = b.subspan(chain, left.size());
+      group_sum += is_hopper ? hopper_chain(left, right, precision.dtype) : fma_chain(left, right);
     }
     total += group_sum;
   }
   return total + 0.0F;
 }
 
-void compute(const Gemm& op) {
+void compute(const Gemm& op, const Precision& precision) {
   const float alpha = f32(op.alpha);
   const float beta = f32(op.beta);
   auto* c = op.c.data<float>();
   for_each_product<float>(op, [&](std::int64_t i, Row a, Row b) {
-    const float scaled = alpha == 0 || a.empty() ? 0.0F : alpha * dot(a, b);
+    const float scaled = alpha == 0 || a.empty() ? 0.0F : alpha * dot(a, b, precision);
     c[i] = beta == 0 ? scaled : std::fma(beta, c[i], scaled);
   });
 }
 
-void compute(const DenseForward& op) {
+void compute(const DenseForward& op, const Precision& precision) {
   const std::int64_t samples = extent(op.y, 0, op.y.rank() - 1);
   const std::int64_t out = op.weight.size(0);
   const std::int64_t in = op.weight.size(1);
   const std::vector<float> bias = elements(op.bias);
   for_each_product(op.y, rows_of(elements(op.x), samples, in),
                    rows_of(elements(op.weight), out, in), [&](std::int64_t i, Row x, Row weight) {
-                     const float s = dot(x, weight);
+                     const float s = dot(x, weight, precision);
                      const float z = op.bias.present() ? s + bias[i % out] : s;
                      put(op.preactivation, i, z);
                      put(op.y, i, numerics::activate(op.activation, z));
                    });
 }
 
-void compute(const DenseBackward& op) {
+void compute(const DenseBackward& op, const Precision& precision) {
   const std::int64_t samples = extent(op.grad_y, 0, op.grad_y.rank() - 1);
   const std::int64_t out = op.grad_y.size(-1);
   const bool is_gelu = op.activation == Activation::gelu || op.activation == Activation::gelu_tanh;
@@ -70,10 +78,11 @@ void compute(const DenseBackward& op) {
   const Rows<float> dz_by_output = columns_of(dz, samples, out);
   if (op.grad_x.present()) {
     put_products(op.grad_x, rows_of(dz, samples, out),
-                 columns_of(elements(op.weight), out, op.weight.size(1)));
+                 columns_of(elements(op.weight), out, op.weight.size(1)), precision);
   }
   if (op.grad_weight.present()) {
-    put_products(op.grad_weight, dz_by_output, columns_of(elements(op.x), samples, op.x.size(-1)));
+    put_products(op.grad_weight, dz_by_output, columns_of(elements(op.x), samples, op.x.size(-1)),
+                 precision);
   }
   for (std::int64_t i = 0; i < out; ++i) {
     put(op.grad_bias, i, tree(std::vector<float>(dz_by_output[i].begin(), dz_by_output[i].end())));

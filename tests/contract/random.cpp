@@ -86,13 +86,20 @@ void compute(const Dropout& op) {
   }
 }
 
-void compute(const FillUniform& op) {
+void compute(const FillUniform& op, const Precision& precision) {
   const auto words = random_words(op.key, Purpose::uniform, op.out.numel());
   const float low = f32(op.low);
   const float high = f32(op.high);
+  const DType dtype = precision.dtype_of("out");
+  const float end = nearest(dtype, high);
+  float last = nearest(dtype, low);
+  for (float gap = std::abs(end) + 1; nearest(dtype, end - gap) < end; gap /= 2)
+    last = std::max(last, nearest(dtype, end - gap));
   for (std::int64_t i = 0; i < op.out.numel(); ++i) {
     const float value = std::fma(static_cast<float>(words[i] >> 8) * 0x1p-24F, high - low, low);
-    op.out.data<float>()[i] = value >= high ? std::nextafter(high, low) : value;
+    op.out.data<float>()[i] = is_narrow(dtype)
+                                  ? std::min(value, last)
+                                  : (value >= high ? std::nextafter(high, low) : value);
   }
 }
 

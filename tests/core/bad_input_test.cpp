@@ -237,11 +237,13 @@ std::vector<AnyOp> computing_ops(Stage& stage, MakeTensor tensor) {
                            .grad_per_sample_weights = tensor()}};
 }
 
-DEVICE_TEST_CASE("Any one tensor of another floating-point dtype is Unsupported", "[errors]") {
+DEVICE_TEST_CASE("Any one tensor of a dtype that no kernel takes is Unsupported", "[errors]") {
   Stage stage{stream};
   int made = 0;
   int odd_one = -1;
-  constexpr std::array others{DType::f16, DType::bf16, DType::f64};
+  const std::array others = takes_narrow(stream.device())
+                                ? std::array{DType::f64, DType::f64, DType::f64}
+                                : std::array{DType::f16, DType::bf16, DType::f64};
   const auto tensor = [&] {
     return fresh(stage, {2, 2}, made++ == odd_one ? others[odd_one % 3] : DType::f32);
   };
@@ -256,7 +258,8 @@ DEVICE_TEST_CASE("Any one tensor of another floating-point dtype is Unsupported"
     check_throws<Unsupported>({name_of(ops[0]), "f32", to_string(others[odd_one % 3])},
                               [&] { run_any(stream, ops[0]); });
   }
-  check_throws<Unsupported>({"Fill"}, [&] { run(stream, Fill{fresh(stage, {2}, DType::f16), 1}); });
+  check_throws({"Fill", "70000", "f16"},
+               [&] { run(stream, Fill{fresh(stage, {2}, DType::f16), 7e4}); });
   CHECK(stage.untouched());
 }
 

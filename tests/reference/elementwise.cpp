@@ -45,7 +45,9 @@ void estimate(const Copy& op, Estimates& out) {
 }
 
 void estimate(const Fill& op, Estimates& out) {
-  const Approx value = op.out.dtype() == DType::f32 ? rounded(op.value) : op.value;
+  const DType dtype = op.out.dtype();
+  Approx value = dtype == DType::f32 ? rounded(op.value) : op.value;
+  if (is_narrow(dtype)) value = nearest(dtype, static_cast<float>(op.value));
   out.expect(op.out, Values(op.out.numel(), value));
 }
 

@@ -17,6 +17,8 @@ struct Arithmetic {
 
   static Approx dot(Row a, Row b) { return test::dot(a, b); }
   static Approx recurrent_dot(Row a, Row b) { return settled(dot(a, b)); }
+  static Approx output(Approx h) { return h; }
+  static Approx gate_gradient(Approx dz) { return dz; }
   static Approx sum(Row terms) { return test::sum(terms); }
   static Approx fma(Approx a, Approx b, Approx c) { return (a * b) + c; }
   static Approx tanh(Approx x) { return test::tanh(x); }

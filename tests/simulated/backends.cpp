@@ -1,5 +1,6 @@
 // The simulated program's two back ends, with the three ops that the runtime's tests use.
 
+#include "cpu/floats.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/stream.hpp"
 #include "runtime/hold.hpp"
@@ -55,6 +56,9 @@ void enqueue_on_host(const Stream& stream, const std::function<void()>& function
 void finish_gpu_work() { Queue::wait_for_all(); }
 
 }  // namespace test
+
+// The real one needs Highway, and this program's CPU refuses what would call it.
+cpu::Convert cpu::converter() { throw std::logic_error("no conversions here"); }
 
 constinit const core::Backend core::cpu_backend{
     .device_count = [] { return 1; },

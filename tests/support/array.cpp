@@ -8,13 +8,42 @@
 namespace dlops::test {
 namespace {
 
+template <int FractionBits, int LowestExponent>
+struct Narrow {
+  static constexpr int one = 1 << FractionBits;
+  static constexpr int infinite = 0x8000 - one;
+
+  Narrow() = default;
+  explicit Narrow(double value) {
+    const double size = std::abs(static_cast<float>(value));
+    int magnitude = std::isnan(size) ? infinite + 1 : infinite;
+    if (std::isfinite(size)) {
+      const int exponent = std::max(std::ilogb(size), LowestExponent);
+      const auto units = static_cast<int>(std::rint(std::ldexp(size, FractionBits - exponent)));
+      magnitude = std::min(infinite, ((exponent - LowestExponent) * one) + units);
+    }
+    bits = static_cast<std::uint16_t>(magnitude + (std::signbit(value) ? 0x8000 : 0));
+  }
+
+  explicit operator double() const {
+    const int magnitude = bits % 0x8000;
+    const int above_lowest = std::max(magnitude / one - 1, 0);
+    double size =
+        std::ldexp(magnitude - (above_lowest * one), LowestExponent + above_lowest - FractionBits);
+    if (magnitude >= infinite) size = magnitude == infinite ? inf : nan;
+    return bits < 0x8000 ? size : -size;
+  }
+
+  std::uint16_t bits = 0;
+};
+
 template <class Visit>
 auto with_element_type(DType dtype, Visit visit) {
   if (dtype == DType::f32) return visit(float{});
   if (dtype == DType::f64) return visit(double{});
   if (dtype == DType::i32) return visit(std::int32_t{});
   if (dtype == DType::i64) return visit(std::int64_t{});
-  return visit(std::uint16_t{});
+  return dtype == DType::f16 ? visit(Narrow<10, -14>{}) : visit(Narrow<7, -126>{});
 }
 
 template <class Next>
@@ -40,6 +69,12 @@ double load_element(const void* data, DType dtype, std::int64_t index) {
 void store_element(void* data, DType dtype, std::int64_t index, double value) {
   with_element_type(dtype,
                     [&]<class T>(T) { static_cast<T*>(data)[index] = static_cast<T>(value); });
+}
+
+float nearest(DType dtype, float value) {
+  return with_element_type(dtype, [&]<class T>(T) {
+    return static_cast<float>(static_cast<double>(static_cast<T>(value)));
+  });
 }
 
 Array::Array(const Dims& shape, DType dtype)
@@ -75,6 +110,11 @@ Array random_bits(Rng& rng, const Dims& shape, DType dtype) {
   Array array{shape, dtype};
   for (std::byte& byte : array.bytes()) byte = static_cast<std::byte>(rng.bits());
   return array;
+}
+
+Array converted(const Array& array, DType dtype) {
+  if (dtype == array.dtype()) return array;
+  return generated(array.shape(), dtype, [&, index = 0]() mutable { return array[index++]; });
 }
 
 Array downloaded(const Stream& stream, const ConstTensorView& view) {

@@ -23,9 +23,12 @@ class Mismatch : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// One element of packed host memory, converted. A 16-bit float reads as its bit pattern.
+/// One element of packed host memory, converted.
 double load_element(const void* data, DType dtype, std::int64_t index);
 void store_element(void* data, DType dtype, std::int64_t index, double value);
+
+/// The nearest value of an f32, f16 or bf16, by arithmetic rather than by the library's bit tricks.
+float nearest(DType dtype, float value);
 
 /// A packed host tensor of any dtype, with value semantics.
 class Array {
@@ -62,6 +65,7 @@ Array whole_numbers(Rng& rng, const Dims& shape, std::int64_t low, std::int64_t 
                     DType dtype = DType::f32);
 Array random_bits(Rng& rng, const Dims& shape, DType dtype);
 
+Array converted(const Array& array, DType dtype);
 Array downloaded(const Stream& stream, const ConstTensorView& view);
 
 /// Empty if the arrays have the same bits, all NaNs counting as one.

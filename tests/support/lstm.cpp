@@ -89,12 +89,14 @@ LstmForward LstmProblem::forward_on(Stage& stage) const {
 }
 
 LstmForward LstmProblem::finished_on(Stage& stage) const {
-  Stage host{Stream{Device::cpu(), {.threads = 1}}};
+  Stage host{Stream{Device::cpu(), {.threads = 1}}, all_placed(Placement::packed), 0,
+             stage.precision()};
   const LstmForward done = saving(host, forward_on(host));
-  run(host.stream(), done, {.policy = Policy::Safe});
+  run(host.stream(), done, {.policy = Policy::Safe, .math = stage.precision().math});
 
   LstmForward op = inputs_on(stage);
-  op.y = as_output(stage.input("y", with_nan_padding(downloaded(host.stream(), done.y))));
+  op.y = as_output(
+      stage.input("y", with_nan_padding(converted(downloaded(host.stream(), done.y), DType::f32))));
   op.saved = stage.own(*done.saved);
   op.saved->memory = as_output(
       stage.input("saved", downloaded(host.stream(), done.saved->memory), Stage::contiguous));

@@ -78,20 +78,35 @@ std::string difference(const Results& got, const Results& wanted) {
   return {};
 }
 
-Stage::Stage(const Stream& stream, Arrangement arrangement, std::uint64_t seed)
-    : stream_(stream), arrangement_(std::move(arrangement)), rng_(seed) {}
+Stage::Stage(const Stream& stream, Arrangement arrangement, std::uint64_t seed, Precision precision)
+    : stream_(stream), arrangement_(std::move(arrangement)), rng_(seed), precision_(precision) {}
+
+Stage Stage::widened(Precision precision) {
+  Stage stage{Stream{}, all_placed(Placement::packed), 0, precision};
+  stage.is_widened_ = true;
+  return stage;
+}
+
+DType Stage::stored_dtype(const std::string& name, DType given) const {
+  return given == DType::f32 && !is_widened_ ? precision_.dtype_of(name) : given;
+}
+
+Array Stage::as_stored(const std::string& name, const Array& values) const {
+  if (values.dtype() != DType::f32) return values;
+  return converted(converted(values, precision_.dtype_of(name)), stored_dtype(name, DType::f32));
+}
 
 ConstTensorView Stage::input(const std::string& name, const Array& values, bool is_contiguous) {
-  return place(name, Role::input, values, is_contiguous);
+  return place(name, Role::input, as_stored(name, values), is_contiguous);
 }
 
 TensorView Stage::output(const std::string& name, const Dims& shape, DType dtype,
                          bool is_contiguous) {
-  return place(name, Role::output, poisoned(shape, dtype), is_contiguous);
+  return place(name, Role::output, poisoned(shape, stored_dtype(name, dtype)), is_contiguous);
 }
 
 TensorView Stage::update(const std::string& name, const Array& values) {
-  return place(name, Role::update, values);
+  return place(name, Role::update, as_stored(name, values));
 }
 
 TensorView Stage::place(const std::string& name, Role role, const Array& values,
@@ -152,6 +167,14 @@ Results Stage::collect() const {
   return results;
 }
 
+Results Stage::collect_rounded() const {
+  Results results = collect();
+  for (auto& [name, address, values] : results) {
+    if (values.dtype() == DType::f32) values = converted(values, precision_.dtype_of(name));
+  }
+  return results;
+}
+
 bool Stage::untouched() const {
   return std::ranges::all_of(buffers_, [&](const Buffer& buffer) {
     return difference(downloaded(stream_, buffer.memory), buffer.image).empty();
@@ -163,6 +186,7 @@ std::string Stage::describe() const {
   std::string out;
   for (const Buffer& buffer : std::span{buffers_}.first(std::min(most, buffers_.size()))) {
     out += text(buffer.name, to_string(buffer.view.shape()));
+    if (is_narrow(buffer.view.dtype())) out += text(' ', to_string(buffer.view.dtype()));
     if (buffer.role == Role::update) out += " updated";
     if (buffer.placement != Placement::packed) {
       out += text(' ', to_string(buffer.placement), to_string(buffer.view.strides()));

@@ -12,6 +12,7 @@
 #include "dlops/dlops.hpp"
 #include "support/array.hpp"
 #include "support/layouts.hpp"
+#include "support/precision.hpp"
 
 namespace dlops::test {
 
@@ -36,7 +37,9 @@ std::string difference(const Results& got, const Results& wanted);
 class Stage {
  public:
   explicit Stage(const Stream& stream, Arrangement arrangement = all_placed(Placement::packed),
-                 std::uint64_t seed = 0);
+                 std::uint64_t seed = 0, Precision precision = {});
+  /// On the host, with the values of that precision held in f32, as the contract takes them.
+  static Stage widened(Precision precision);
 
   /// For the last argument of the next two: the tensor may be moved, but gets no other strides.
   static constexpr bool contiguous = true;
@@ -65,10 +68,13 @@ class Stage {
   void reset() const;
   /// The outputs and updates. Throws Mismatch if an output was left out or anything else changed.
   [[nodiscard]] Results collect() const;
+  /// The same from a `widened` stage, rounded to their dtypes.
+  [[nodiscard]] Results collect_rounded() const;
   /// Whether every byte is as it was staged.
   [[nodiscard]] bool untouched() const;
 
   [[nodiscard]] const Stream& stream() const { return stream_; }
+  [[nodiscard]] const Precision& precision() const { return precision_; }
   [[nodiscard]] std::size_t tensors() const { return buffers_.size(); }
   /// The first few tensors' shapes and strides.
   [[nodiscard]] std::string describe() const;
@@ -89,9 +95,14 @@ class Stage {
   TensorView place(const std::string& name, Role role, const Array& values,
                    bool is_contiguous = false);
 
+  [[nodiscard]] DType stored_dtype(const std::string& name, DType given) const;
+  [[nodiscard]] Array as_stored(const std::string& name, const Array& values) const;
+
   Stream stream_;
   Arrangement arrangement_;
   Rng rng_;
+  Precision precision_;
+  bool is_widened_ = false;
   std::vector<Buffer> buffers_;
   std::vector<std::shared_ptr<const void>> owned_;
 };

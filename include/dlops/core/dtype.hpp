@@ -9,13 +9,17 @@
 
 namespace dlops::inline v1 {
 
-/// The built-in kernels compute on f32. Tensors of every type can be allocated and copied.
+/// The built-in kernels compute in f32, and on the CPU also read and write f16 and bf16. Tensors of
+/// every type can be allocated and copied.
 enum class DType : std::uint8_t { f32, f16, bf16, f64, i32, i64 };
 
 constexpr std::size_t size_of(DType dtype) noexcept {
   if (dtype == DType::f16 || dtype == DType::bf16) return 2;
   return dtype == DType::f32 || dtype == DType::i32 ? 4 : 8;
 }
+
+/// Whether it is f16 or bf16.
+constexpr bool is_narrow(DType dtype) noexcept { return size_of(dtype) == 2; }
 
 constexpr bool is_integer(DType dtype) noexcept {
   return dtype == DType::i32 || dtype == DType::i64;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "dlops/core/device.hpp"
+#include "dlops/core/math.hpp"
 #include "dlops/runtime/stream.hpp"
 
 namespace dlops::inline v1 {
@@ -25,7 +26,8 @@ enum class Guarantee : std::uint8_t {
   approximate,
   accurate,    ///< Right at the dtype's precision, with no data race.
   repeatable,  ///< The same call on the same device gives the same bits.
-  portable,    ///< The bits of docs/numerics.md, on any device, batch, layout or thread count.
+  /// The bits of docs/numerics.md for its Math, on any device, batch, layout or thread count.
+  portable,
 };
 
 DLOPS_API std::string_view to_string(Guarantee guarantee) noexcept;
@@ -49,6 +51,10 @@ struct Kernel {
   /// Optional: the bytes that it needs for an `LstmSaved` in a format of its own. `saved_size`
   /// asks this and `refusal` about an op whose `saved` is still null.
   std::function<std::size_t(const Op&, const Stream&)> saved_bytes{};
+  /// The arithmetic of its products. A `hopper` kernel gets the calls under Math::hopper whose
+  /// factors are all f16 or all bf16, and an `ieee` kernel any other. A `native` or `tf32` kernel
+  /// gets only calls under that Math.
+  Math math = Math::ieee;
 };
 
 struct KernelInfo {
@@ -56,6 +62,7 @@ struct KernelInfo {
   std::string name;
   DeviceKind device;
   Guarantee guarantee;
+  Math math = Math::ieee;
 };
 
 /// Every op's kernels, each op's in the order in which they are tried.

@@ -22,6 +22,8 @@ struct RunOptions {
   /// At least `scratch_bytes` of the stream's device's memory, at any alignment. Left out, the
   /// stream provides it.
   std::span<std::byte> scratch{};
+  /// Overrides the scope's and the process's arithmetic.
+  std::optional<Math> math{};
 };
 
 /// Checks the op, picks the first kernel that fits and launches it. On a GPU this only enqueues;
@@ -47,7 +49,7 @@ struct Explanation {
   std::string op;
   Device device;
   Policy policy = Policy::Safe;
-  /// Empty if no kernel fits.
+  /// Empty if no kernel fits. Its guarantee and its math are what the call gets.
   std::optional<KernelInfo> chosen;
   /// The chosen kernel's own account of its plan, if it gives one.
   std::string plan;

@@ -6,7 +6,8 @@
 
 namespace dlops::inline v1 {
 
-/// Copies between two views of one shape and dtype on the stream's device, with any strides.
+/// Copies between two views of one shape on the stream's device, with any strides. They have one
+/// dtype, or each is f32, f16 or bf16, and then values are rounded to the nearest.
 struct DLOPS_API Copy {
   static constexpr std::string_view name = "Copy";
 
@@ -14,8 +15,7 @@ struct DLOPS_API Copy {
   TensorView destination{};
 };
 
-/// Sets every element. An integer tensor needs a whole `value` within its range; a 16-bit float
-/// tensor can be filled only with 0.
+/// Sets every element. `value` must be within the dtype's range, and whole for an integer.
 struct DLOPS_API Fill {
   static constexpr std::string_view name = "Fill";
 

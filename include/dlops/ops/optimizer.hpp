@@ -8,11 +8,16 @@
 
 namespace dlops::inline v1 {
 
+// A weight and its gradient may each be f32, f16 or bf16. An optimizer's state is always f32.
+
 struct SgdParameter {
   TensorView weight{};
   ConstTensorView gradient{};
   /// Zeros at the start. Needed unless `momentum` is the number 0.
   TensorView momentum_buffer{};
+  /// Optional, for a weight in f16 or bf16: its value in f32. The step is taken on this, so that
+  /// small ones add up, and `weight` gets the result, rounded.
+  TensorView master_weight{};
 };
 
 /// One step of torch.optim.SGD over any number of tensors.
@@ -45,6 +50,7 @@ struct AdamWParameter {
   TensorView exp_avg_sq{};
   /// Optional. If present, this parameter uses AMSGrad.
   TensorView max_exp_avg_sq{};
+  TensorView master_weight{};  ///< as in SgdParameter
 };
 
 /// One step of torch.optim.AdamW over any number of tensors. The last three fields are as in Sgd.

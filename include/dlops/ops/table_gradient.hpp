@@ -44,7 +44,7 @@ struct RowAdam {
 };
 
 /// An optimizer's step on the touched rows, with no gradient stored. It is taken if `weight` is
-/// present. The last four fields are as in Sgd.
+/// present. The fields from `maximize` on are as in Sgd and SgdParameter.
 struct RowUpdate {
   TensorView weight{};  ///< [rows, width]
   std::variant<RowSgd, RowAdagrad, RowAdam> optimizer{};
@@ -55,6 +55,7 @@ struct RowUpdate {
   Scalar loss_scale = 1.0;
   bool skip_nonfinite = false;
   TensorView skipped{};
+  TensorView master_weight{};
 };
 
 }  // namespace dlops::inline v1

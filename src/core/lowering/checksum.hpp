@@ -7,7 +7,7 @@
 namespace dlops::core {
 
 template <>
-inline std::string_view dtype_refusal(const Checksum& /*op*/) {
+inline std::string_view dtype_refusal(const Checksum& /*op*/, Floats /*floats*/) {
   return {};
 }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/lowering/copy.hpp"
+#include "numerics/floats.hpp"
 
 namespace dlops::core {
 
@@ -61,20 +62,22 @@ CopyProblem arrange(const TensorView& destination, const Dims& source_strides) {
 std::uint64_t bits_of(double value, DType dtype) {
   if (is_integer(dtype)) return static_cast<std::int64_t>(value);
   if (dtype == DType::f64) return std::bit_cast<std::uint64_t>(value);
-  const auto single = std::bit_cast<std::uint32_t>(static_cast<float>(value));
-  return dtype == DType::f32 ? single : single >> 16;  // a 16-bit type gets only ±0
+  const auto single = static_cast<float>(value);
+  if (dtype == DType::f32) return std::bit_cast<std::uint32_t>(single);
+  return dtype == DType::f16 ? numerics::F16::from(single).bits : numerics::Bf16::from(single).bits;
 }
 
 }  // namespace
 
 template <>
-std::string_view dtype_refusal(const Copy& /*op*/) {
-  return {};
+std::string_view dtype_refusal(const Copy& op, Floats floats) {
+  const bool converts = op.source.dtype() != op.destination.dtype();
+  return converts && floats == Floats::f32 ? "it copies only within one dtype" : "";
 }
 
 template <>
-std::string_view dtype_refusal(const Fill& op) {
-  return size_of(op.out.dtype()) == 2 && op.value != 0 ? "it fills f16 and bf16 only with 0" : "";
+std::string_view dtype_refusal(const Fill& /*op*/, Floats /*floats*/) {
+  return {};
 }
 
 CopyProblem problem_of(const Copy& op) {

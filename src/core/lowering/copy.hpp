@@ -7,9 +7,9 @@
 namespace dlops::core {
 
 template <>
-std::string_view dtype_refusal(const Copy& op);
+std::string_view dtype_refusal(const Copy& op, Floats floats);
 template <>
-std::string_view dtype_refusal(const Fill& op);
+std::string_view dtype_refusal(const Fill& op, Floats floats);
 
 numerics::CopyProblem problem_of(const Copy& op);
 numerics::CopyProblem problem_of(const Fill& op);

@@ -17,8 +17,8 @@ inline numerics::DropoutShape dropout_shape(const Dropout& op) {
 }
 
 template <>
-inline std::string_view dtype_refusal(const Dropout& op) {
-  return unless_f32(op.x, op.y);
+inline std::string_view dtype_refusal(const Dropout& op, Floats floats) {
+  return unless_among(floats, op.x, op.y);
 }
 
 inline void lower(const Dropout& op, Workspace workspace,

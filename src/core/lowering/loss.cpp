@@ -28,16 +28,16 @@ Gradient classes_last(const Gradient& gradient) {
 }  // namespace
 
 template <>
-std::string_view dtype_refusal(const CrossEntropy& op) {
-  if (!is_integer(op.target.dtype()) && op.target.dtype() != DType::f32)
-    return unless_f32(op.target);
-  return unless_f32(op.logits, op.loss, op.grad_logits, op.class_weight, op.grad_loss,
-                    op.grad_target);
+std::string_view dtype_refusal(const CrossEntropy& op, Floats floats) {
+  return first_reason(is_integer(op.target.dtype()) ? "" : unless_among(floats, op.target),
+                      unless_among(floats, op.logits, op.loss, op.grad_logits, op.class_weight,
+                                   op.grad_loss, op.grad_target));
 }
 
 template <>
-std::string_view dtype_refusal(const MseLoss& op) {
-  return unless_f32(op.input, op.target, op.loss, op.grad_input, op.grad_loss, op.grad_target);
+std::string_view dtype_refusal(const MseLoss& op, Floats floats) {
+  return unless_among(floats, op.input, op.target, op.loss, op.grad_input, op.grad_loss,
+                      op.grad_target);
 }
 
 numerics::CrossEntropyProblem lower(const CrossEntropy& op, Workspace workspace,

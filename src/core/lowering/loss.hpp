@@ -7,9 +7,9 @@
 namespace dlops::core {
 
 template <>
-std::string_view dtype_refusal(const CrossEntropy& op);
+std::string_view dtype_refusal(const CrossEntropy& op, Floats floats);
 template <>
-std::string_view dtype_refusal(const MseLoss& op);
+std::string_view dtype_refusal(const MseLoss& op, Floats floats);
 
 /// Returns the problem that it gave to `compute`.
 numerics::CrossEntropyProblem lower(const CrossEntropy& op, Workspace workspace,

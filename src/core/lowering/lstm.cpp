@@ -17,11 +17,16 @@ LstmPass::LstmPass(const LstmForward& op, const Workspace& workspace, const Lstm
                          workspace_.stream());
 }
 
-void LstmPass::multiply(numerics::Product product) const {
+void LstmPass::multiply(numerics::MixedProduct product) const {
   if (product.m == 1) product.a.row_stride = product.out.c.row_stride = 0;
   if (product.n == 1) product.b.row_stride = product.out.c.column_stride = 0;
   if (product.k == 1) product.a.column_stride = product.b.column_stride = 0;
   submit(product, workspace_, routines_.multiply);
+}
+
+numerics::Matrix<const float> LstmPass::floats_of(const ConstTensorView& weight) {
+  if (!is_narrow(weight.dtype())) return matrix_of(weight).as();
+  return {workspace_.packed<float>(weight), weight.rank() == 2 ? weight.size(1) : 0, 1};
 }
 
 void LstmPass::move(const numerics::RowMove& rows) const {
@@ -52,11 +57,13 @@ void LstmPass::drop(std::int64_t layer, const float* from, float* to) const {
 
 namespace {
 
+constexpr std::string_view f32_cells = "the cell state and its gradient must be f32";
+
 template <class Weights>
-std::string_view unless_all_f32(std::span<const Weights> list) {
+std::string_view unless_all_among(Floats floats, std::span<const Weights> list) {
   for (const Weights& each : list) {
-    const std::string_view reason =
-        unless_f32(each.weight_ih, each.weight_hh, each.bias_ih, each.bias_hh, each.weight_hr);
+    const std::string_view reason = unless_among(floats, each.weight_ih, each.weight_hh,
+                                                 each.bias_ih, each.bias_hh, each.weight_hr);
     if (!reason.empty()) return reason;
   }
   return {};
@@ -65,19 +72,16 @@ std::string_view unless_all_f32(std::span<const Weights> list) {
 }  // namespace
 
 template <>
-std::string_view dtype_refusal(const LstmForward& op) {
-  const std::string_view reason = unless_f32(op.x, op.y, op.h0, op.c0, op.hn, op.cn);
-  return reason.empty() ? unless_all_f32(op.weights) : reason;
+std::string_view dtype_refusal(const LstmForward& op, Floats floats) {
+  return first_reason(unless_among(floats, op.x, op.y, op.h0, op.hn),
+                      unless_all_among(floats, op.weights), unless_f32(f32_cells, op.c0, op.cn));
 }
 
 template <>
-std::string_view dtype_refusal(const LstmBackward& op) {
-  for (const std::string_view reason :
-       {dtype_refusal(op.forward), unless_all_f32(op.grad_weights),
-        unless_f32(op.grad_y, op.grad_hn, op.grad_cn, op.grad_x, op.grad_h0, op.grad_c0)}) {
-    if (!reason.empty()) return reason;
-  }
-  return {};
+std::string_view dtype_refusal(const LstmBackward& op, Floats floats) {
+  return first_reason(dtype_refusal(op.forward, floats), unless_all_among(floats, op.grad_weights),
+                      unless_among(floats, op.grad_y, op.grad_hn, op.grad_x, op.grad_h0),
+                      unless_f32(f32_cells, op.grad_cn, op.grad_c0));
 }
 
 void list_lstm_kernels(KernelList& kernels, const std::string& name, DeviceKind device,
@@ -85,8 +89,9 @@ void list_lstm_kernels(KernelList& kernels, const std::string& name, DeviceKind 
   const auto routine = [routines](const auto& op, const Workspace& workspace) {
     lower(op, workspace, routines);
   };
-  const auto refuse = [refusal](const auto& op, const LstmForward& sized, const Stream& stream) {
-    const std::string_view reason = dtype_refusal(op);
+  const auto refuse = [refusal, floats = backend_of({device}).floats](
+                          const auto& op, const LstmForward& sized, const Stream& stream) {
+    const std::string_view reason = dtype_refusal(op, floats);
     return reason.empty() && refusal != nullptr ? refusal(LstmSizes(sized), stream) : reason;
   };
   Kernel<LstmForward> forward = make_kernel<LstmForward>(name, device, routine);
@@ -98,6 +103,10 @@ void list_lstm_kernels(KernelList& kernels, const std::string& name, DeviceKind 
     if (op.forward.saved->format == LstmSaved::portable) return refuse(op, op.forward, stream);
     return "the state was saved by a kernel with a format of its own, which it cannot read";
   };
+  if (is_narrow(routines.hopper_factors)) {
+    claim_hopper_math(forward, routines.hopper_factors);
+    claim_hopper_math(backward, routines.hopper_factors);
+  }
   kernels.emplace_back(std::move(forward));
   kernels.emplace_back(std::move(backward));
 }

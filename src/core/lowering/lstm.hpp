@@ -19,15 +19,22 @@ struct LstmRoutines {
   /// These two get at least one sample, but perhaps no step.
   void (*forward)(const numerics::ForwardRecurrence&, Workspace);
   void (*backward)(const numerics::BackwardRecurrence&, Workspace);
+  /// f16 or bf16 if they have Hopper's arithmetic for that dtype.
+  DType hopper_factors = DType::f32;
 };
 
 void lower(const LstmForward& op, Workspace workspace, const LstmRoutines& routines);
 void lower(const LstmBackward& op, Workspace workspace, const LstmRoutines& routines);
 
 template <>
-std::string_view dtype_refusal(const LstmForward& op);
+std::string_view dtype_refusal(const LstmForward& op, Floats floats);
 template <>
-std::string_view dtype_refusal(const LstmBackward& op);
+std::string_view dtype_refusal(const LstmBackward& op, Floats floats);
+
+template <>
+DType factor_dtype(const LstmForward& op);
+template <>
+DType factor_dtype(const LstmBackward& op);
 
 /// Why a back end's routines cannot take a problem; empty if they can.
 using LstmRefusal = std::string_view (*)(const LstmSizes&, const Stream&);

@@ -64,7 +64,7 @@ class BackwardPass : LstmPass {
     return first == list.end() ? sizes_.layers : (first - list.begin()) / sizes_.directions;
   }
 
-  [[nodiscard]] Sequence<const float> output_of(std::int64_t layer) const {
+  [[nodiscard]] Sequence<const float> output_of(std::int64_t layer) {
     if (layer + 1 == sizes_.layers) return sequence_of(op_.y);
     return saved(sizes_.saved_output(layer), sizes_.outputs());
   }
@@ -75,8 +75,8 @@ class BackwardPass : LstmPass {
     problem.accumulates_c0 = grad_c0_.accumulate;
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const std::int64_t cell = (layer * sizes_.directions) + direction;
-      problem.directions[direction] = {.weight_hh = matrix_of(op_.weights[cell].weight_hh),
-                                       .weight_hr = matrix_of(op_.weights[cell].weight_hr),
+      problem.directions[direction] = {.weight_hh = floats_of(op_.weights[cell].weight_hh),
+                                       .weight_hr = floats_of(op_.weights[cell].weight_hr),
                                        .c0 = state_of(c0_, cell, sizes_.hidden),
                                        .gates = saved(sizes_.saved_gates(cell), sizes_.gates()),
                                        .cells = saved(sizes_.saved_cells(cell), sizes_.hidden),
@@ -156,11 +156,12 @@ class BackwardPass : LstmPass {
                        workspace_);
     for (const Gradient* bias : {&wanted.bias_ih, &wanted.bias_hh}) {
       if (!bias->present()) continue;
-      move({.batch = {1, 1},
-            .columns = sizes_.gates(),
-            .from = {sums},
-            .to = {.data = bias->data<float>(), .column_stride = bias->stride(0)},
-            .accumulate = bias->accumulate});
+      const Sequence<float> row =
+          is_narrow(bias->dtype())
+              ? Sequence<float>{workspace_.packed(*bias).data}
+              : Sequence<float>{.data = bias->data<float>(), .column_stride = bias->stride(0)};
+      move({{1, 1}, sizes_.gates(), {sums}, row, bias->accumulate});
+      write_back(*bias, row);
     }
   }
 
@@ -179,16 +180,17 @@ class BackwardPass : LstmPass {
   }
 
   void x_gradient(const numerics::BackwardRecurrence& problem) {
-    const Sequence<float> grad_x = sequence_of(backward_.grad_x);
     const bool accumulate = backward_.grad_x.accumulate;
+    const Sequence<float> grad_x = sequence_of(backward_.grad_x, accumulate);
     // The two directions are added to each other before they are added to an old value.
     if (is_matrix(grad_x) && !(accumulate && op_.bidirectional)) {
       input_gradient(0, problem, grad_x, accumulate);
-      return;
+    } else {
+      const Sequence<float> whole = take(sizes_.inputs);
+      input_gradient(0, problem, whole, false);
+      move({{sizes_.steps, sizes_.samples}, sizes_.inputs, whole, grad_x, accumulate});
     }
-    const Sequence<float> whole = take(sizes_.inputs);
-    input_gradient(0, problem, whole, false);
-    move({{sizes_.steps, sizes_.samples}, sizes_.inputs, whole, grad_x, accumulate});
+    write_back(backward_.grad_x, grad_x);
   }
 
   const LstmBackward& backward_;

@@ -16,7 +16,7 @@ class ForwardPass : LstmPass {
         cn_(workspace_.packed<float>(op.cn, false)) {}
 
   void run() {
-    const Sequence<float> y = sequence_of(op_.y);
+    const Sequence<float> y = sequence_of(op_.y, false);
     const bool stages_y = y.column_stride != 1;
     // A layer's input has been used up by the time that its output is written, so one is enough.
     Sequence<float> between;
@@ -33,6 +33,7 @@ class ForwardPass : LstmPass {
     }
     run_layer(sizes_.layers - 1, input, stages_y ? between : y);
     if (stages_y) move({batch_, sizes_.outputs(), between, y});
+    write_back(op_.y, y);
     workspace_.write_back(op_.hn, hn_);
     workspace_.write_back(op_.cn, cn_);
   }
@@ -41,7 +42,7 @@ class ForwardPass : LstmPass {
   /// A state that is updated in place is read from a copy, so that no kernel has to care.
   const float* initial_state(const ConstTensorView& first, const TensorView& last) {
     if (first.present() && first.data() == last.data() && first.numel() > 0)
-      return static_cast<const float*>(workspace_.stage(first, true));
+      return static_cast<const float*>(workspace_.stage(first, DType::f32, true));
     return workspace_.packed<float>(first);
   }
 
@@ -54,9 +55,9 @@ class ForwardPass : LstmPass {
       const std::int64_t cell = (layer * sizes_.directions) + direction;
       const LstmWeights& weights = op_.weights[cell];
       problem.directions[direction] = {
-          .weight_hh = matrix_of(weights.weight_hh),
-          .weight_hr = matrix_of(weights.weight_hr),
-          .bias_hh = matrix_of(weights.bias_hh),
+          .weight_hh = floats_of(weights.weight_hh),
+          .weight_hr = floats_of(weights.weight_hr),
+          .bias_hh = floats_of(weights.bias_hh),
           .h0 = state_of(h0_, cell, sizes_.width),
           .c0 = state_of(c0_, cell, sizes_.hidden),
           .gates = saves_ ? saved(sizes_.saved_gates(cell), sizes_.gates()) : take(sizes_.gates()),

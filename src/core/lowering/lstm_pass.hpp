@@ -38,19 +38,26 @@ class LstmPass {
     return packed(advanced(op_.saved->memory.data<float>(), offset), columns);
   }
 
-  /// `x`, `y` or one of their gradients.
+  /// `x`, `y` or one of their gradients. One in f16 or bf16 goes by way of scratch.
   template <class Void>
-  [[nodiscard]] auto sequence_of(const BasicView<Void>& view) const {
+  [[nodiscard]] auto sequence_of(const BasicView<Void>& view, bool read = true) {
     using T = std::remove_pointer_t<decltype(view.template data<float>())>;
+    const auto in_layout = [&](T* data, const Layout& layout) {
+      return Sequence<T>{data, step_along(layout, op_.batch_first ? -2 : -3),
+                         step_along(layout, op_.batch_first ? -3 : -2), column_stride_of(layout)};
+    };
     if (!view.present() || view.numel() == 0) return Sequence<T>{};
-    return Sequence<T>{view.template data<float>(), step_along(view, op_.batch_first ? -2 : -3),
-                       step_along(view, op_.batch_first ? -3 : -2), column_stride_of(view)};
+    if (!is_narrow(view.dtype())) return in_layout(view.template data<float>(), view);
+    return in_layout(workspace_.packed<float>(view, read), Layout(view.shape()));
   }
 
-  template <class Void>
-  static auto matrix_of(const BasicView<Void>& view) {
-    return Matrix{view.template data<float>(), step_along(view, -2), step_along(view, -1)};
+  /// Completes an output that came from `sequence_of`.
+  void write_back(const TensorView& view, const Sequence<float>& rows) const {
+    if (is_narrow(view.dtype())) workspace_.write_back(view, rows.data);
   }
+
+  /// A weight or a bias of the recurrence.
+  Matrix<const float> floats_of(const ConstTensorView& weight);
 
   /// One cell's part of a packed state.
   template <class T>
@@ -83,11 +90,12 @@ class LstmPass {
     problem.hidden = sizes_.hidden;
     problem.width = sizes_.width;
     problem.projects = sizes_.projects;
+    problem.output_dtype = op_.y.dtype();
     problem.direction_count = sizes_.directions;
     return problem;
   }
 
-  void multiply(numerics::Product product) const;
+  void multiply(numerics::MixedProduct product) const;
   void move(const numerics::RowMove& rows) const;
   /// A packed copy, with zeros in the padding.
   Sequence<float> staged(const Sequence<const float>& rows, std::int64_t columns);

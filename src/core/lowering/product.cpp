@@ -6,8 +6,9 @@
 
 namespace dlops::core {
 
+using numerics::AnyFloat;
 using numerics::Matrix;
-using numerics::Product;
+using numerics::MixedProduct;
 
 namespace {
 
@@ -45,14 +46,11 @@ Matrix<T> packed_matrix(T* data, std::int64_t rows, std::int64_t columns) {
 }
 
 template <class Void>
-using MatrixOf = Matrix<std::conditional_t<std::is_const_v<Void>, const float, float>>;
-
-template <class Void>
 MatrixOf<Void> strided_as_matrix(const BasicView<Void>& view, Workspace& workspace, bool read,
                                  bool packed_rows) {
   const std::optional<std::int64_t> stride = row_stride(view);
   if (stride && (!packed_rows || view.size(-1) == 1 || view.stride(-1) == 1)) {
-    return {view.template data<float>(), *stride, step_along(view, -1)};
+    return {{view.data(), view.dtype()}, *stride, step_along(view, -1)};
   }
   return packed_matrix(workspace.packed<float>(view, read), row_count(view), view.size(-1));
 }
@@ -64,15 +62,15 @@ inline MatrixOf<Void> as_matrix(const BasicView<Void>& view, Workspace& workspac
   if (!view.present()) return {};
   if (view.contiguous() && view.numel() > 0) {
     const std::int64_t columns = view.shape()[view.rank() - 1];
-    return {view.template data<float>(), view.numel() == columns ? 0 : columns,
-            columns == 1 ? 0 : 1};
+    return {
+        {view.data(), view.dtype()}, view.numel() == columns ? 0 : columns, columns == 1 ? 0 : 1};
   }
   return strided_as_matrix(view, workspace, read, packed_rows);
 }
 
 template <class Op>
 void lower_any(const Op& op, Workspace workspace, const Multiply& multiply,
-               [[maybe_unused]] ActivationBackward activation_backward) {
+               [[maybe_unused]] const ActivationBackward& activation_backward) {
   if constexpr (std::is_same_v<Op, DenseBackward>) {
     lower(op, workspace, multiply, activation_backward);
   } else {
@@ -82,7 +80,7 @@ void lower_any(const Op& op, Workspace workspace, const Multiply& multiply,
 
 }  // namespace
 
-void submit(Product& product, const Workspace& workspace, const Multiply& multiply) {
+void submit(MixedProduct& product, const Workspace& workspace, const Multiply& multiply) {
   if (product.m == 0 || product.n == 0) return;
   if (product.k == 0 || product.out.alpha == 0.0F) {
     product.k = 0;
@@ -94,17 +92,14 @@ void submit(Product& product, const Workspace& workspace, const Multiply& multip
 
 void lower(const Gemm& op, Workspace workspace, const Multiply& multiply) {
   if (op.c.numel() == 0) return;
-  const auto matrix = [](const auto& view) {
-    return Matrix{view.template data<float>(), step_along(view, -2), step_along(view, -1)};
-  };
-  Product product{.m = op.c.size(-2),
-                  .n = op.c.size(-1),
-                  .k = op.a.size(op.transpose_a ? -2 : -1),
-                  .a = op.transpose_a ? matrix(op.a).transposed() : matrix(op.a),
-                  .b = op.transpose_b ? matrix(op.b) : matrix(op.b).transposed(),
-                  .out = {.c = matrix(op.c),
-                          .alpha = static_cast<float>(op.alpha),
-                          .beta = static_cast<float>(op.beta)}};
+  MixedProduct product{.m = op.c.size(-2),
+                       .n = op.c.size(-1),
+                       .k = op.a.size(op.transpose_a ? -2 : -1),
+                       .a = op.transpose_a ? matrix_of(op.a).transposed() : matrix_of(op.a),
+                       .b = op.transpose_b ? matrix_of(op.b) : matrix_of(op.b).transposed(),
+                       .out = {.c = matrix_of(op.c),
+                               .alpha = static_cast<float>(op.alpha),
+                               .beta = static_cast<float>(op.beta)}};
 
   // Innermost first, starting with the rows: a batch that shares b is just more of them.
   std::array<BatchAxis, max_rank> axes{};
@@ -134,45 +129,45 @@ void lower(const Gemm& op, Workspace workspace, const Multiply& multiply) {
   std::int64_t repeats = 1;
   for (int axis = 3; axis <= last; ++axis) repeats *= axes[axis].size;
   for (std::int64_t repeat = 0; repeat < repeats; ++repeat) {
-    Product part = product;
+    MixedProduct part = product;
     std::int64_t rest = repeat;
     for (int axis = 3; axis <= last; ++axis) {
       const std::int64_t index = rest % axes[axis].size;
       rest /= axes[axis].size;
-      part.a.data += index * axes[axis].a;
-      part.b.data += index * axes[axis].b;
-      part.out.c.data += index * axes[axis].c;
+      part.a.data = part.a.data + index * axes[axis].a;
+      part.b.data = part.b.data + index * axes[axis].b;
+      part.out.c.data = part.out.c.data + index * axes[axis].c;
     }
     submit(part, workspace, multiply);
   }
 }
 
 void lower(const DenseForward& op, Workspace workspace, const Multiply& multiply) {
-  Product product{.m = row_count(op.x),
-                  .n = op.weight.size(0),
-                  .k = op.weight.size(1),
-                  .a = as_matrix(op.x, workspace, true),
-                  .b = as_matrix(op.weight, workspace, true),
-                  .out = {.c = as_matrix(op.y, workspace, false),
-                          .bias = as_matrix(op.bias, workspace, true),
-                          .preactivation = as_matrix(op.preactivation, workspace, false),
-                          .activation = op.activation}};
+  MixedProduct product{.m = row_count(op.x),
+                       .n = op.weight.size(0),
+                       .k = op.weight.size(1),
+                       .a = as_matrix(op.x, workspace, true),
+                       .b = as_matrix(op.weight, workspace, true),
+                       .out = {.c = as_matrix(op.y, workspace, false),
+                               .bias = as_matrix(op.bias, workspace, true),
+                               .preactivation = as_matrix(op.preactivation, workspace, false),
+                               .activation = op.activation}};
   submit(product, workspace, multiply);
-  workspace.write_back(op.y, product.out.c.data);
-  workspace.write_back(op.preactivation, product.out.preactivation.data);
+  workspace.write_back(op.y, product.out.c.data.raw);
+  workspace.write_back(op.preactivation, product.out.preactivation.data.raw);
 }
 
 void lower(const DenseBackward& op, Workspace workspace, const Multiply& multiply,
-           ActivationBackward activation_backward) {
+           const ActivationBackward& activation_backward) {
   const std::int64_t samples = row_count(op.grad_y);
   const std::int64_t outputs = op.grad_y.size(-1);
   const bool activated = op.activation != Activation::none;
   const bool has_products = op.grad_x.present() || op.grad_weight.present();
   const bool has_first_step = op.grad_bias.present() || (activated && has_products);
-  Matrix<const float> grad_z = as_matrix(op.grad_y, workspace, true, has_first_step);
+  Matrix<const AnyFloat> grad_z = as_matrix(op.grad_y, workspace, true, has_first_step);
 
   if (has_first_step && outputs > 0) {
-    numerics::ActivationGradient first{
+    numerics::MixedActivationGradient first{
         .rows = samples, .columns = outputs, .grad_y = grad_z, .activation = op.activation};
     if (activated && has_products) {
       first.grad_z = workspace.take<float>(samples * outputs);
@@ -189,52 +184,53 @@ void lower(const DenseBackward& op, Workspace workspace, const Multiply& multipl
   }
 
   // gradient[i, j] = Σ left[i, k] * right[k, j]
-  const auto multiply_into = [&](const Gradient& gradient, const Matrix<const float>& left,
+  const auto multiply_into = [&](const Gradient& gradient, const Matrix<const AnyFloat>& left,
                                  const ConstTensorView& right, std::int64_t terms) {
     if (!gradient.present()) return;
     Workspace inner = workspace;
-    Product product{.m = row_count(gradient),
-                    .n = gradient.size(-1),
-                    .k = terms,
-                    .a = left,
-                    .b = as_matrix(right, inner, true).transposed(),
-                    .out = {.c = as_matrix(gradient, inner, gradient.accumulate),
-                            .beta = gradient.accumulate ? 1.0F : 0.0F}};
+    MixedProduct product{.m = row_count(gradient),
+                         .n = gradient.size(-1),
+                         .k = terms,
+                         .a = left,
+                         .b = as_matrix(right, inner, true).transposed(),
+                         .out = {.c = as_matrix(gradient, inner, gradient.accumulate),
+                                 .beta = gradient.accumulate ? 1.0F : 0.0F}};
     submit(product, inner, multiply);
-    inner.write_back(gradient, product.out.c.data);
+    inner.write_back(gradient, product.out.c.data.raw);
   };
   multiply_into(op.grad_x, grad_z, op.weight, outputs);
   multiply_into(op.grad_weight, grad_z.transposed(), op.x, samples);
 }
 
 template <>
-std::string_view dtype_refusal(const Gemm& op) {
-  return unless_f32(op.a, op.b, op.c);
+std::string_view dtype_refusal(const Gemm& op, Floats floats) {
+  return unless_among(floats, op.a, op.b, op.c);
 }
 
 template <>
-std::string_view dtype_refusal(const DenseForward& op) {
-  return unless_f32(op.x, op.weight, op.bias, op.y, op.preactivation);
+std::string_view dtype_refusal(const DenseForward& op, Floats floats) {
+  return unless_among(floats, op.x, op.weight, op.bias, op.y, op.preactivation);
 }
 
 template <>
-std::string_view dtype_refusal(const DenseBackward& op) {
-  return unless_f32(op.x, op.weight, op.y, op.grad_y, op.grad_x, op.grad_weight, op.grad_bias,
-                    op.preactivation);
+std::string_view dtype_refusal(const DenseBackward& op, Floats floats) {
+  return unless_among(floats, op.x, op.weight, op.y, op.grad_y, op.grad_x, op.grad_weight,
+                      op.grad_bias, op.preactivation);
 }
 
 template <class Op>
 void for_each_product(const Op& op, const Stream& stream,
-                      const std::function<void(const Product&)>& visit) {
+                      const std::function<void(const MixedProduct&)>& visit) {
   std::size_t unused = 0;
   lower_any(
-      op, Workspace(stream, unused), [&](const Product& product, Workspace) { visit(product); },
-      [](const numerics::ActivationGradient&, Workspace) {});
+      op, Workspace(stream, unused),
+      [&](const MixedProduct& product, Workspace) { visit(product); },
+      [](const numerics::MixedActivationGradient&, Workspace) {});
 }
 
 template <class Op>
 Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multiply& multiply,
-                               ActivationBackward activation_backward,
+                               const ActivationBackward& activation_backward,
                                const DescribeProduct& describe, Guarantee guarantee) {
   const auto routine = [=](const Op& op, Workspace workspace) {
     lower_any(op, workspace, multiply, activation_backward);
@@ -242,7 +238,7 @@ Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multip
   Kernel<Op> kernel = make_kernel<Op>(std::move(name), device, routine, guarantee);
   kernel.describe = [describe](const Op& op, const Stream& stream) {
     std::string text;
-    for_each_product(op, stream, [&](const Product& product) {
+    for_each_product(op, stream, [&](const MixedProduct& product) {
       const std::string line = fmt::format("{} x {} x {}: {}", product.m, product.n, product.k,
                                            describe(product, stream));
       if (!text.ends_with(line)) text += (text.empty() ? "" : "; ") + line;
@@ -253,18 +249,19 @@ Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multip
 }
 
 template void for_each_product(const Gemm&, const Stream&,
-                               const std::function<void(const Product&)>&);
+                               const std::function<void(const MixedProduct&)>&);
 template void for_each_product(const DenseForward&, const Stream&,
-                               const std::function<void(const Product&)>&);
+                               const std::function<void(const MixedProduct&)>&);
 template void for_each_product(const DenseBackward&, const Stream&,
-                               const std::function<void(const Product&)>&);
+                               const std::function<void(const MixedProduct&)>&);
 template Kernel<Gemm> make_product_kernel(std::string, DeviceKind, const Multiply&,
-                                          ActivationBackward, const DescribeProduct&, Guarantee);
+                                          const ActivationBackward&, const DescribeProduct&,
+                                          Guarantee);
 template Kernel<DenseForward> make_product_kernel(std::string, DeviceKind, const Multiply&,
-                                                  ActivationBackward, const DescribeProduct&,
+                                                  const ActivationBackward&, const DescribeProduct&,
                                                   Guarantee);
 template Kernel<DenseBackward> make_product_kernel(std::string, DeviceKind, const Multiply&,
-                                                   ActivationBackward, const DescribeProduct&,
-                                                   Guarantee);
+                                                   const ActivationBackward&,
+                                                   const DescribeProduct&, Guarantee);
 
 }  // namespace dlops::core

@@ -6,13 +6,13 @@
 namespace dlops::core {
 
 template <>
-inline std::string_view dtype_refusal(const FillUniform& op) {
-  return unless_f32(op.out);
+inline std::string_view dtype_refusal(const FillUniform& op, Floats floats) {
+  return unless_among(floats, op.out);
 }
 
 template <>
-inline std::string_view dtype_refusal(const FillNormal& op) {
-  return unless_f32(op.out);
+inline std::string_view dtype_refusal(const FillNormal& op, Floats floats) {
+  return unless_among(floats, op.out);
 }
 
 /// Calls `fill(out, size, distribution, key, stream)` on packed memory.

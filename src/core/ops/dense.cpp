@@ -72,6 +72,16 @@ void check(const DenseBackward& op, Checker& checker) {
   checker.output("grad_bias", op.grad_bias, {outputs}, Need::optional);
 }
 
+template <>
+DType factor_dtype(const DenseForward& op) {
+  return shared_dtype(op.x.dtype(), op.weight);
+}
+
+template <>
+DType factor_dtype(const DenseBackward& op) {
+  return shared_dtype(op.grad_y.dtype(), op.x, op.weight);
+}
+
 }  // namespace core
 
 DLOPS_ENTRY_POINTS(DenseForward);

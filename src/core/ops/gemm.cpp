@@ -46,6 +46,11 @@ void check(const Gemm& op, Checker& checker) {
   checker.shape("c", op.c, expected);
 }
 
+template <>
+DType factor_dtype(const Gemm& op) {
+  return shared_dtype(op.a.dtype(), op.b);
+}
+
 }  // namespace core
 
 DLOPS_ENTRY_POINTS(Gemm);

@@ -199,6 +199,19 @@ bool follows_earlier_kernel(const LstmBackward& op) {
   return op.forward.saved->format != LstmSaved::portable;
 }
 
+template <>
+DType factor_dtype(const LstmForward& op) {
+  DType shared = shared_dtype(op.x.dtype(), op.y);
+  for (const LstmWeights& each : op.weights)
+    shared = shared_dtype(shared, each.weight_ih, each.weight_hh, each.weight_hr);
+  return shared;
+}
+
+template <>
+DType factor_dtype(const LstmBackward& op) {
+  return factor_dtype(op.forward);
+}
+
 }  // namespace core
 
 DLOPS_ENTRY_POINTS(LstmForward);

@@ -14,6 +14,7 @@ void check_optimizer(const Optimizer& op, Checker& checker, CheckState check_sta
     checker.enter_list("parameters", index);
     checker.update("weight", parameter.weight, parameter.weight.shape());
     checker.input("gradient", parameter.gradient, parameter.weight.shape());
+    checker.master_weight("master_weight", parameter.master_weight, parameter.weight);
     check_state(parameter, parameter.weight.shape());
   }
   checker.leave_list();

@@ -12,8 +12,8 @@ namespace core {
 template <>
 void check(const FillUniform& op, Checker& checker) {
   checker.output("out", op.out, op.out.shape());
-  checker.number("low", op.low, finite);
-  checker.number("high", op.high, finite);
+  checker.number("low", op.low, finite_in(op.out.dtype()));
+  checker.number("high", op.high, finite_in(op.out.dtype()));
   const float width = static_cast<float>(op.high) - static_cast<float>(op.low);
   if (op.high < op.low || !numerics::is_finite(width)) {
     checker.fail("high",
@@ -26,7 +26,7 @@ void check(const FillUniform& op, Checker& checker) {
 template <>
 void check(const FillNormal& op, Checker& checker) {
   checker.output("out", op.out, op.out.shape());
-  checker.number("mean", op.mean, finite);
+  checker.number("mean", op.mean, finite_in(op.out.dtype()));
   checker.number("stddev", op.stddev, non_negative);
   checker.counter("key.call", op.key.call);
 }

@@ -37,6 +37,8 @@ void check_update(const RowUpdate& update, const ConstTensorView& ids, Checker& 
     checker.update(field, state, update.weight.shape());
     checker.only_rows(state, ids);
   };
+  checker.master_weight("update.master_weight", update.master_weight, update.weight);
+  checker.only_rows(update.master_weight, ids);
   bool needs_step = false;
   std::visit(
       [&](const auto& optimizer) {
@@ -104,8 +106,8 @@ std::optional<std::int64_t> check_forms(const TableGradientForms& forms, const C
   check_form("grad_weight", dense, Need::optional);
   checker.only_rows(dense, ids);
   // Without the weight, the rest of an update would be ignored silently.
-  const bool has_update =
-      update.optimizer.index() != 0 || update.step.present() || update.skipped.present();
+  const bool has_update = update.optimizer.index() != 0 || update.step.present() ||
+                          update.skipped.present() || update.master_weight.present();
   if (check_form("update.weight", update.weight, has_update ? Need::required : Need::optional)) {
     checker.also_reads(update.weight);
     checker.only_rows(update.weight, ids);

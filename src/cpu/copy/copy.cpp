@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "core/lowering/copy.hpp"
+#include "cpu/floats.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 
@@ -33,8 +34,9 @@ void copy_run(const CopyProblem& problem, std::int64_t from, std::int64_t to, st
   }
 }
 
-template <class T>
-void copy_tiles(const CopyProblem& problem, int threads) {
+/// `run(from, to, count)` takes a part of a row, given its offsets.
+template <class Run>
+void copy_tiles(const CopyProblem& problem, int threads, const Run& run) {
   // A transposing tile is narrow, so that the source's lines stay cached from row to row.
   const std::int64_t width =
       std::min(problem.columns.size, problem.transposes() ? 32 : 4 * task_elements);
@@ -49,9 +51,7 @@ void copy_tiles(const CopyProblem& problem, int threads) {
           const std::int64_t top = tile % per_plane / across * height;
           const std::int64_t left = tile % across * width;
           for (std::int64_t row = top; row < std::min(problem.rows.size, top + height); ++row) {
-            copy_run<T>(
-                problem,
-                from + (row * problem.rows.source_stride) + (left * problem.columns.source_stride),
+            run(from + (row * problem.rows.source_stride) + (left * problem.columns.source_stride),
                 to + (row * problem.rows.destination_stride) +
                     (left * problem.columns.destination_stride),
                 std::min(width, problem.columns.size - left));
@@ -60,19 +60,38 @@ void copy_tiles(const CopyProblem& problem, int threads) {
       });
 }
 
+void copy_bits(const CopyProblem& problem, int threads) {
+  core::with_element_type(problem.element_bytes, [&]<class T>(T) {
+    copy_tiles(problem, threads, [&](std::int64_t from, std::int64_t to, std::int64_t count) {
+      copy_run<T>(problem, from, to, count);
+    });
+  });
+}
+
 }  // namespace
 
-void copy(const CopyProblem& problem, int threads) {
-  core::with_element_type(problem.element_bytes,
-                          [&]<class T>(T) { copy_tiles<T>(problem, threads); });
+void copy(const Copy& op, int threads) {
+  const CopyProblem problem = core::problem_of(op);
+  if (op.source.dtype() == op.destination.dtype()) return copy_bits(problem, threads);
+  const Source source{problem.source, op.source.dtype()};
+  const Destination destination{problem.destination, op.destination.dtype()};
+  const Convert convert_run = converter();
+  copy_tiles(problem, threads, [&](std::int64_t from, std::int64_t to, std::int64_t count) {
+    convert_run(source + from, problem.columns.source_stride, destination + to,
+                problem.columns.destination_stride, count);
+  });
 }
 
 void list_copy_kernels(core::KernelList& kernels) {
-  const auto routine = [](const auto& op, core::Workspace workspace) {
-    if (!workspace.sizing()) copy(core::problem_of(op), workspace.stream().threads);
-  };
-  kernels.emplace_back(core::make_kernel<Copy>("cpu.tiled", DeviceKind::cpu, routine));
-  kernels.emplace_back(core::make_kernel<Fill>("cpu.tiled", DeviceKind::cpu, routine));
+  kernels.emplace_back(core::make_kernel<Copy>("cpu.tiled", DeviceKind::cpu,
+                                               [](const Copy& op, core::Workspace workspace) {
+                                                 if (!workspace.sizing())
+                                                   copy(op, workspace.stream().threads);
+                                               }));
+  kernels.emplace_back(core::make_kernel<Fill>(
+      "cpu.tiled", DeviceKind::cpu, [](const Fill& op, core::Workspace workspace) {
+        if (!workspace.sizing()) copy_bits(core::problem_of(op), workspace.stream().threads);
+      }));
 }
 
 }  // namespace dlops::cpu

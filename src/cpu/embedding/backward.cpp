@@ -14,18 +14,16 @@ HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
-using numerics::TableGradientProblem;
-
 /// Where a term's values lie in `grad_y`, and what multiplies them.
-struct Source {
+struct Origin {
   std::uint32_t row;
   float factor;
 };
 
 /// Each sorted term's bag and factor, in the sort's spare memory.
-const Source* find_bags(const TableGradientProblem& problem, const SortedIds& sorted,
-                        Source* by_position, int threads) {
-  const numerics::Bags& bags = problem.bags;
+const Origin* find_bags(const TableGradientProblem& problem, const SortedIds& sorted,
+                        Origin* by_position, int threads) {
+  const Bags& bags = problem.bags;
   const std::int64_t grain = grain_for(numerics::ceil_div(bags.ids, bags.count + 1));
   parallel_ranges(threads, bags.count, grain, [&](std::int64_t bag, std::int64_t last_bag) {
     for (; bag < last_bag; ++bag) {
@@ -40,46 +38,48 @@ const Source* find_bags(const TableGradientProblem& problem, const SortedIds& so
       }
     }
   });
-  static_assert(sizeof(Source) == sizeof(*sorted.spare));
-  auto* const sources = reinterpret_cast<Source*>(sorted.spare);
+  static_assert(sizeof(Origin) == sizeof(*sorted.spare));
+  auto* const origins = reinterpret_cast<Origin*>(sorted.spare);
   parallel_ranges(threads, sorted.term_count(), task_elements,
                   [&](std::int64_t begin, std::int64_t end) {
                     for (; begin < end; ++begin)
-                      sources[begin] = by_position[sorted.terms[begin].position];
+                      origins[begin] = by_position[sorted.terms[begin].position];
                   });
-  return sources;
+  return origins;
 }
 
 struct Terms {
   const TableGradientProblem& problem;
   const SortedIds& sorted;
-  const Source* bags;  ///< null without
+  const Origin* bags;  ///< null without
 
-  [[nodiscard]] HWY_INLINE Source source(std::int64_t term) const {
-    return bags != nullptr ? bags[term] : Source{sorted.terms[term].position, 1.0F};
+  [[nodiscard]] HWY_INLINE Origin origin(std::int64_t term) const {
+    return bags != nullptr ? bags[term] : Origin{sorted.terms[term].position, 1.0F};
   }
 
   void operator()(Sums& sums, std::int64_t begin, std::int64_t end, Columns columns) const {
-    const numerics::BatchRows<const float>& grad_y = problem.grad_y;
+    const numerics::BatchRows<const AnyFloat>& grad_y = problem.grad_y;
     const std::int64_t stride = grad_y.column_stride;
     const std::int64_t last = sorted.term_count() - 1;
     const int ahead = prefetch_distance(columns.count);
     if (problem.is_max()) sums.clear(columns.count);
     for (std::int64_t term = begin; term < end; ++term) {
-      prefetch_row(grad_y.at(source(std::min(term + ahead, last)).row, columns.first), stride,
+      prefetch_row(grad_y.at(origin(std::min(term + ahead, last)).row, columns.first), stride,
                    columns.count);
-      const auto [row, factor] = source(term);
-      const float* const values = grad_y.at(row, columns.first);
+      const auto [row, factor] = origin(term);
+      const Source upstream = grad_y.at(row, columns.first);
       if (!problem.is_max()) {
-        sums.add(term == begin, factor, values, stride, columns.count);
+        sums.add(term == begin, factor, upstream, stride, columns.count);
         continue;
       }
+      alignas(64) float widened[pass_columns];
+      const FloatRun values = floats_of(upstream, stride, columns.count, widened);
       const std::int32_t* const winners = problem.max_positions.at(row, columns.first);
       const std::int64_t winner_stride = problem.max_positions.column_stride;
       const auto position = static_cast<std::int32_t>(sorted.terms[term].position);
-      for_each_column(stride == 1 && winner_stride == 1, columns.count,
+      for_each_column(values.stride == 1 && winner_stride == 1, columns.count,
                       [=, &sums](int column, auto step) {
-                        const float value = values[step(stride)];
+                        const float value = values.data[step(values.stride)];
                         sums.at[column] += winners[step(winner_stride)] == position ? value : 0.0F;
                       });
     }
@@ -91,14 +91,14 @@ void sum_rows(const TableGradientProblem& problem, bool has_bad_id, core::Worksp
   const std::int64_t covered =
       problem.has_bags && !workspace.sizing() ? problem.bags.begin(problem.bags.count) : ids;
   const SortedIds sorted = sort_ids(problem.lookup, covered, workspace);
-  auto* const by_position = workspace.take<Source>(problem.has_bags ? ids : 0);
+  auto* const by_position = workspace.take<Origin>(problem.has_bags ? ids : 0);
   auto* const partials = take_partials<Sums>(ids, workspace);
   if (workspace.sizing()) return;
 
   const int threads = workspace.stream().threads;
   const Terms terms{problem, sorted,
                     problem.has_bags ? find_bags(problem, sorted, by_position, threads) : nullptr};
-  const numerics::TableUpdate& update = problem.update;
+  const auto& update = problem.update;
   const numerics::RowRule rule = update.settings.rule(update.control.steps_taken());
   std::atomic<bool> skips = has_bad_id;
   const auto pass = [&](bool stores_gradient, bool steps) {
@@ -141,7 +141,7 @@ namespace dlops::cpu {
 
 HWY_EXPORT(sum_rows);
 
-void table_gradient(const numerics::TableGradientProblem& problem, bool has_bad_id,
+void table_gradient(const TableGradientProblem& problem, bool has_bad_id,
                     core::Workspace workspace) {
   DLOPS_DISPATCH(sum_rows)(problem, has_bad_id, workspace);
 }

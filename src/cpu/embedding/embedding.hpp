@@ -3,16 +3,24 @@
 #include <optional>
 
 #include "core/lowering/embedding.hpp"
+#include "cpu/floats.hpp"
 
 namespace dlops::cpu {
 
-void gather(const numerics::GatherProblem& problem, core::Workspace workspace);
-void reduce_bags(const numerics::BagProblem& problem, core::Workspace workspace);
-void renorm(const numerics::RenormProblem& problem, core::Workspace workspace);
-void sample_weight_gradient(const numerics::TableGradientProblem& problem,
-                            core::Workspace workspace);
+using numerics::AnyFloat;
+using Bags = numerics::BasicBags<AnyFloat>;
+using BagProblem = numerics::BasicBagProblem<AnyFloat>;
+using GatherProblem = numerics::BasicGatherProblem<AnyFloat>;
+using RenormProblem = numerics::BasicRenormProblem<AnyFloat>;
+using RowState = numerics::BasicRowState<AnyFloat>;
+using TableGradientProblem = numerics::BasicTableGradientProblem<AnyFloat>;
+
+void gather(const GatherProblem& problem, core::Workspace workspace);
+void reduce_bags(const BagProblem& problem, core::Workspace workspace);
+void renorm(const RenormProblem& problem, core::Workspace workspace);
+void sample_weight_gradient(const TableGradientProblem& problem, core::Workspace workspace);
 /// With `has_bad_id`, an update is skipped.
-void table_gradient(const numerics::TableGradientProblem& problem, bool has_bad_id,
+void table_gradient(const TableGradientProblem& problem, bool has_bad_id,
                     core::Workspace workspace);
 
 /// A bag's ids other than padding.
@@ -25,12 +33,12 @@ inline std::int64_t count_members(const numerics::Lookup& lookup, std::int64_t b
 }
 
 /// Asks for the start of a row that is read soon. The hardware follows the rest of a long one.
-template <class T>
-DLOPS_SHARED void prefetch_row(const T* row, std::int64_t column_stride, int columns) {
-  constexpr int line = 64 / sizeof(T);
-  const int reach = column_stride == 1 ? std::min(columns, 8 * line) : 1;
-  for (int column = 0; column < reach; column += line) __builtin_prefetch(row + column);
-  __builtin_prefetch(row + reach - 1);
+DLOPS_SHARED void prefetch_row(Source row, std::int64_t column_stride, int columns) {
+  constexpr int line = 64;
+  const std::int64_t reach =
+      column_stride == 1 ? std::min<std::int64_t>(columns * row.element_bytes(), 8 * line) : 1;
+  for (int byte = 0; byte < reach; byte += line) __builtin_prefetch(row.as<char>() + byte);
+  __builtin_prefetch(row.as<char>() + reach - 1);
 }
 
 /// How many terms ahead that is done.

@@ -12,22 +12,20 @@ HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
-using numerics::BagProblem;
-
 /// What an id out of range reads, with a stride of 0.
 constexpr float zero = 0;
 /// An output of more, for each thread, would leave the cache before it is read.
 constexpr std::int64_t most_cached_floats = 1 << 21;
 
 struct Row {
-  const float* data;
+  Source data;
   std::int64_t stride;
 };
 
 /// The table's rows in the order of the ids, with those that come soon on their way to the cache.
 class RowReader {
  public:
-  RowReader(const numerics::Lookup& lookup, numerics::Rows<const float> weight, Columns columns)
+  RowReader(const numerics::Lookup& lookup, numerics::Rows<const AnyFloat> weight, Columns columns)
       : lookup_(lookup),
         weight_(weight),
         columns_(columns),
@@ -52,7 +50,7 @@ class RowReader {
 
  private:
   const numerics::Lookup& lookup_;
-  numerics::Rows<const float> weight_;
+  numerics::Rows<const AnyFloat> weight_;
   Columns columns_;
   int ahead_;
 };
@@ -66,26 +64,29 @@ HWY_INLINE void copy_row(const T* from, std::int64_t from_stride, T* to, std::in
 
 /// Writes whole cache lines without reading them first.
 HWY_INLINE void stream_row(const float* from, float* to, int columns) {
-  namespace hn = hwy::HWY_NAMESPACE;
   const hn::CappedTag<float, line_floats> tag;
   for (int column = 0; column < columns; column += static_cast<int>(hn::Lanes(tag)))
     hn::Stream(hn::LoadU(tag, from + column), tag, to + column);
 }
 
-void gather_rows(const numerics::GatherProblem& problem, int threads) {
+void gather_rows(const GatherProblem& problem, int threads) {
   const RowReader reader(problem.lookup, problem.weight, {0, problem.width});
-  const bool streams = problem.y.column_stride == 1 && problem.width % line_floats == 0 &&
+  const bool is_f32 = problem.weight.data.is_f32() && problem.y.data.is_f32();
+  const Convert convert_row = converter();
+  const bool streams = is_f32 && problem.y.column_stride == 1 && problem.width % line_floats == 0 &&
                        problem.lookup.count * problem.width / threads > most_cached_floats;
   parallel_ranges(
       threads, problem.lookup.count, grain_for(problem.width),
       [&](std::int64_t begin, std::int64_t end) {
         reader.for_each_member(begin, end, [&](std::int64_t position, Row row) {
-          float* const to = problem.y.at(position, 0);
+          const Destination to = problem.y.at(position, 0);
           if (streams && row.stride == 1 &&
-              reinterpret_cast<std::uintptr_t>(to) % (line_floats * sizeof(float)) == 0) {
-            stream_row(row.data, to, problem.width);
+              reinterpret_cast<std::uintptr_t>(to.raw) % (line_floats * sizeof(float)) == 0) {
+            stream_row(row.data.as(), to.as(), problem.width);
+          } else if (is_f32) {
+            copy_row(row.data.as(), row.stride, to.as(), problem.y.column_stride, problem.width);
           } else {
-            copy_row(row.data, row.stride, to, problem.y.column_stride, problem.width);
+            convert_row(row.data, row.stride, to, problem.y.column_stride, problem.width);
           }
         });
         if (streams) hwy::FlushStream();
@@ -120,7 +121,7 @@ void for_each_bag(const BagProblem& problem, core::Workspace workspace, Chain ch
 }
 
 void sum_bags(const BagProblem& problem, core::Workspace workspace) {
-  const numerics::Bags& bags = problem.bags;
+  const Bags& bags = problem.bags;
   const auto chain = [&](Sums& sums, std::int64_t begin, std::int64_t end, Columns columns) {
     bool first = true;
     RowReader(problem.lookup, problem.weight, columns)
@@ -136,7 +137,7 @@ void sum_bags(const BagProblem& problem, core::Workspace workspace) {
             ? count_members(problem.lookup, bags.begin(bag), bags.begin(bag + 1))
             : 1;
     sums.finish(static_cast<float>(std::max<std::int64_t>(members, 1)), columns.count);
-    copy_row(sums.at, 1, problem.y.at(bag, columns.first), problem.y.column_stride, columns.count);
+    convert(sums.at, 1, problem.y.at(bag, columns.first), problem.y.column_stride, columns.count);
   };
   for_each_bag<Sums>(problem, workspace, chain, emit);
 }
@@ -146,7 +147,9 @@ void max_bags(const BagProblem& problem, core::Workspace workspace) {
     std::fill_n(maxima.values, columns.count, 0.0F);
     std::fill_n(maxima.positions, columns.count, -1);
     RowReader(problem.lookup, problem.weight, columns)
-        .for_each_member(begin, end, [&](std::int64_t position, Row row) {
+        .for_each_member(begin, end, [&](std::int64_t position, Row member) {
+          alignas(64) float widened[pass_columns];
+          const FloatRun row = floats_of(member.data, member.stride, columns.count, widened);
           for_each_column(row.stride == 1, columns.count,
                           [&maxima, row, position](int column, auto step) {
                             maxima.offer(column, row.data[step(row.stride)],
@@ -155,8 +158,8 @@ void max_bags(const BagProblem& problem, core::Workspace workspace) {
         });
   };
   const auto emit = [&](std::int64_t bag, const Maxima& maxima, Columns columns) {
-    copy_row(maxima.values, 1, problem.y.at(bag, columns.first), problem.y.column_stride,
-             columns.count);
+    convert(maxima.values, 1, problem.y.at(bag, columns.first), problem.y.column_stride,
+            columns.count);
     if (const auto& to = problem.max_positions; to.data != nullptr)
       copy_row(maxima.positions, 1, to.at(bag, columns.first), to.column_stride, columns.count);
   };
@@ -174,12 +177,12 @@ HWY_EXPORT(gather_rows);
 HWY_EXPORT(sum_bags);
 HWY_EXPORT(max_bags);
 
-void gather(const numerics::GatherProblem& problem, core::Workspace workspace) {
+void gather(const GatherProblem& problem, core::Workspace workspace) {
   if (workspace.sizing() || problem.width == 0) return;
   DLOPS_DISPATCH(gather_rows)(problem, workspace.stream().threads);
 }
 
-void reduce_bags(const numerics::BagProblem& problem, core::Workspace workspace) {
+void reduce_bags(const BagProblem& problem, core::Workspace workspace) {
   const bool is_max = problem.bags.mode == BagMode::max;
   (is_max ? DLOPS_DISPATCH(max_bags) : DLOPS_DISPATCH(sum_bags))(problem, workspace);
 }

@@ -29,7 +29,7 @@ std::int64_t first_bad(std::int64_t count, int threads, const IsBad& is_bad) {
 }
 
 /// Throws for a bad offset, and returns the first bad id. `bags` may be null.
-std::optional<core::BadIndex> inspect(const numerics::Lookup& lookup, const numerics::Bags* bags,
+std::optional<core::BadIndex> inspect(const numerics::Lookup& lookup, const Bags* bags,
                                       const IndexNames& names, const Workspace& workspace) {
   if (workspace.sizing()) return {};
   const int threads = workspace.stream().threads;
@@ -46,21 +46,19 @@ std::optional<core::BadIndex> inspect(const numerics::Lookup& lookup, const nume
   return lookup.bad_id(&names, position);
 }
 
-void forward(const numerics::GatherProblem& problem, const IndexNames& names, Workspace workspace) {
+void forward(const GatherProblem& problem, const IndexNames& names, Workspace workspace) {
   const auto bad_id = inspect(problem.lookup, nullptr, names, workspace);
   gather(problem, workspace);
   if (bad_id) bad_id->throw_error();
 }
 
-void bag_forward(const numerics::BagProblem& problem, const IndexNames& names,
-                 Workspace workspace) {
+void bag_forward(const BagProblem& problem, const IndexNames& names, Workspace workspace) {
   const auto bad_id = inspect(problem.lookup, &problem.bags, names, workspace);
   reduce_bags(problem, workspace);
   if (bad_id) bad_id->throw_error();
 }
 
-void backward(const numerics::TableGradientProblem& problem, const IndexNames& names,
-              Workspace workspace) {
+void backward(const TableGradientProblem& problem, const IndexNames& names, Workspace workspace) {
   if (!problem.wants_table_gradient() && !problem.sample_weights.wanted) return;
   const auto bad_id =
       inspect(problem.lookup, problem.has_bags ? &problem.bags : nullptr, names, workspace);
@@ -69,8 +67,7 @@ void backward(const numerics::TableGradientProblem& problem, const IndexNames& n
   if (bad_id) bad_id->throw_error();
 }
 
-void checked_renorm(const numerics::RenormProblem& problem, const IndexNames& names,
-                    Workspace workspace) {
+void checked_renorm(const RenormProblem& problem, const IndexNames& names, Workspace workspace) {
   if (const auto bad_id = inspect(problem.lookup, nullptr, names, workspace)) bad_id->throw_error();
   renorm(problem, workspace);
 }
@@ -80,11 +77,16 @@ void checked_renorm(const numerics::RenormProblem& problem, const IndexNames& na
 void list_embedding_kernels(core::KernelList& kernels) {
   using core::make_embedding_kernel;
   constexpr DeviceKind cpu = DeviceKind::cpu;
-  kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cpu.vector", cpu, forward));
-  kernels.emplace_back(make_embedding_kernel<EmbeddingBackward>("cpu.sorted", cpu, backward));
-  kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cpu.sorted", cpu, checked_renorm));
-  kernels.emplace_back(make_embedding_kernel<EmbeddingBagForward>("cpu.vector", cpu, bag_forward));
-  kernels.emplace_back(make_embedding_kernel<EmbeddingBagBackward>("cpu.sorted", cpu, backward));
+  kernels.emplace_back(
+      make_embedding_kernel<EmbeddingForward, AnyFloat>("cpu.vector", cpu, forward));
+  kernels.emplace_back(
+      make_embedding_kernel<EmbeddingBackward, AnyFloat>("cpu.sorted", cpu, backward));
+  kernels.emplace_back(
+      make_embedding_kernel<EmbeddingRenorm, AnyFloat>("cpu.sorted", cpu, checked_renorm));
+  kernels.emplace_back(
+      make_embedding_kernel<EmbeddingBagForward, AnyFloat>("cpu.vector", cpu, bag_forward));
+  kernels.emplace_back(
+      make_embedding_kernel<EmbeddingBagBackward, AnyFloat>("cpu.sorted", cpu, backward));
 }
 
 }  // namespace dlops::cpu

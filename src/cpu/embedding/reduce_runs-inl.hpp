@@ -12,9 +12,9 @@
 #include <ranges>
 
 #include "cpu/embedding/embedding.hpp"
+#include "cpu/floats-inl.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/specialise.hpp"
-#include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -53,8 +53,12 @@ struct Sums {
   HWY_INLINE void clear(int columns) { std::fill_n(at, columns, 0.0F); }
 
   /// The first term of a chain needs no `clear`.
-  HWY_INLINE void add(bool first, float factor, const float* row, std::int64_t stride,
+  HWY_INLINE void add(bool first, float factor, Source term, std::int64_t term_stride,
                       int columns) {
+    alignas(64) float widened[pass_columns];
+    const FloatRun run = floats_of(term, term_stride, columns, widened);
+    const float* const row = run.data;
+    const std::int64_t stride = run.stride;
     float* const sums = at;
     if (first) {
       for_each_column(stride == 1, columns, [=](int column, auto step) {

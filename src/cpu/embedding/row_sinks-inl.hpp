@@ -7,6 +7,8 @@
 #define DLOPS_CPU_EMBEDDING_ROW_SINKS_INL
 #endif
 
+#include <cstring>
+
 #include "cpu/embedding/reduce_runs-inl.hpp"
 #include "cpu/embedding/sort.hpp"
 
@@ -14,26 +16,43 @@ HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 
 /// Fetches the rows that a later run writes.
-HWY_INLINE void prefetch_sinks(const numerics::TableGradientProblem& problem,
-                               const SortedIds& sorted, std::int64_t run, Columns columns) {
+HWY_INLINE void prefetch_sinks(const TableGradientProblem& problem, const SortedIds& sorted,
+                               std::int64_t run, Columns columns) {
   const std::uint32_t row =
       sorted.row(std::min(run + (prefetch_distance(columns.count) / 2), sorted.runs - 1));
-  const numerics::RowState& state = problem.update.state;
-  for (const numerics::Rows<float>* table :
-       {&problem.dense.rows, &state.weight, &state.first_moment, &state.second_moment}) {
-    if (table->data != nullptr)
-      prefetch_row(table->at(row, columns.first), table->column_stride, columns.count);
-  }
+  const RowState& state = problem.update.state;
+  const auto prefetch = [&](const auto& table) __attribute__((always_inline)) {
+    if (table.data != nullptr)
+      prefetch_row(table.at(row, columns.first), table.column_stride, columns.count);
+  };
+  prefetch(problem.dense.rows);
+  if (!problem.update.wanted) return;
+  prefetch(state.weight);
+  prefetch(state.master);
+  prefetch(state.first_moment);
+  prefetch(state.second_moment);
 }
 
-HWY_INLINE void store_gradient(const numerics::TableGradientProblem& problem, std::int64_t run,
+/// Calls `change(floats, stride)` on a row where it lies, or on a copy that is then rounded to it.
+template <class Change>
+HWY_INLINE void change_row(Destination row, std::int64_t stride, int columns, bool reads,
+                           const Change& change) {
+  alignas(64) float widened[pass_columns];
+  if (!row.is_f32() && reads) convert(row, stride, widened, 1, columns);
+  change(row.is_f32() ? row.as() : widened, row.is_f32() ? stride : 1);
+  if (!row.is_f32()) convert(widened, 1, row, stride, columns);
+}
+
+HWY_INLINE void store_gradient(const TableGradientProblem& problem, std::int64_t run,
                                std::uint32_t row, const Sums& sums, Columns columns) {
-  const auto put = [&](const numerics::Rows<float>& rows, std::int64_t index, auto accumulate) {
-    float* const to = rows.at(index, columns.first);
-    const std::int64_t stride = rows.column_stride;
-    for_each_column(stride == 1, columns.count, [=, &sums](int column, auto step) {
-      to[step(stride)] = accumulate ? to[step(stride)] + sums.at[column] : sums.at[column];
-    });
+  const auto put = [&](const numerics::Rows<AnyFloat>& rows, std::int64_t index, auto accumulate) {
+    change_row(rows.at(index, columns.first), rows.column_stride, columns.count, accumulate,
+               [&](float* to, std::int64_t stride) {
+                 for_each_column(stride == 1, columns.count, [=, &sums](int column, auto step) {
+                   to[step(stride)] =
+                       accumulate ? to[step(stride)] + sums.at[column] : sums.at[column];
+                 });
+               });
   };
   if (problem.dense.wanted && problem.dense.accumulate) {
     put(problem.dense.rows, row, std::true_type{});
@@ -51,14 +70,12 @@ HWY_INLINE bool is_finite(const Sums& sums, const numerics::RowRule& rule, Colum
 }
 
 template <numerics::RowOptimizer Optimizer>
-void update_row_by(const numerics::RowState state, const numerics::RowRule rule, std::uint32_t row,
-                   const Sums& sums, Columns columns) {
+void update_row_by(const RowState& state, const numerics::RowRule rule, std::uint32_t row,
+                   float* weight, std::int64_t weight_stride, const Sums& sums, Columns columns) {
   constexpr bool has_first = Optimizer == numerics::RowOptimizer::adam;
   constexpr bool has_second = Optimizer != numerics::RowOptimizer::sgd;
-  float* const weight = state.weight.at(row, columns.first);
   float* const first = has_first ? state.first_moment.at(row, columns.first) : nullptr;
   float* const second = has_second ? state.second_moment.at(row, columns.first) : nullptr;
-  const std::int64_t weight_stride = state.weight.column_stride;
   const std::int64_t first_stride = state.first_moment.column_stride;
   const std::int64_t second_stride = state.second_moment.column_stride;
   const bool packed = weight_stride == 1 && first_stride == 1 && second_stride == 1;
@@ -73,29 +90,35 @@ void update_row_by(const numerics::RowState state, const numerics::RowRule rule,
   });
 }
 
-HWY_INLINE void update_row(const numerics::RowState& state, const numerics::RowRule& rule,
-                           std::uint32_t row, const Sums& sums, Columns columns) {
+HWY_INLINE void update_row(const RowState& state, const numerics::RowRule& rule, std::uint32_t row,
+                           const Sums& sums, Columns columns) {
   using enum numerics::RowOptimizer;
-  if (state.optimizer == sgd) update_row_by<sgd>(state, rule, row, sums, columns);
-  if (state.optimizer == adagrad) update_row_by<adagrad>(state, rule, row, sums, columns);
-  if (state.optimizer == adam) update_row_by<adam>(state, rule, row, sums, columns);
+  const auto step = [&](float* weight, std::int64_t stride) {
+    const auto by =
+        state.optimizer == sgd
+            ? update_row_by<sgd>
+            : (state.optimizer == adagrad ? update_row_by<adagrad> : update_row_by<adam>);
+    by(state, rule, row, weight, stride, sums, columns);
+  };
+  const Destination weight = state.weight.at(row, columns.first);
+  if (state.master.data == nullptr)
+    return change_row(weight, state.weight.column_stride, columns.count, true, step);
+  float* const master = state.master.at(row, columns.first);
+  step(master, state.master.column_stride);
+  convert(master, state.master.column_stride, weight, state.weight.column_stride, columns.count);
 }
 
-inline void zero_untouched_rows(const numerics::TableGradientProblem& problem,
-                                const SortedIds& sorted, int threads) {
-  const numerics::Rows<float>& table = problem.dense.rows;
+inline void zero_untouched_rows(const TableGradientProblem& problem, const SortedIds& sorted,
+                                int threads) {
+  const numerics::Rows<AnyFloat>& table = problem.dense.rows;
   const int width = problem.width;
   if (width == 0) return;
   const auto zero_rows = [&](std::int64_t begin, std::int64_t end) {
-    if (begin == end) return;
-    if (table.column_stride == 1 && table.row_stride == width) {
-      std::fill_n(table.at(begin, 0), (end - begin) * width, 0.0F);
-      return;
-    }
+    const std::int64_t together = table.row_stride == width ? end - begin : 1;
+    for (; table.column_stride == 1 && begin < end; begin += together)
+      std::memset(table.at(begin, 0).raw, 0, together * width * table.data.element_bytes());
     for (; begin < end; ++begin) {
-      float* const to = table.at(begin, 0);
-      const std::int64_t stride = table.column_stride;
-      for_each_column(stride == 1, width, [=](int, auto step) { to[step(stride)] = 0.0F; });
+      for (int column = 0; column < width; ++column) numerics::store(table.at(begin, column), 0);
     }
   };
   parallel_ranges(threads, problem.lookup.table_rows, 4 * grain_for(width),

@@ -20,12 +20,12 @@ enum Product : std::uint8_t { to_output, to_cells };
 /// A step multiplies the gates' gradient of the step after it, and finishes its own from that.
 class Backward {
  public:
-  Backward(const BackwardRecurrence& problem, core::Workspace& workspace)
+  Backward(const BackwardRecurrence& problem, DType replayed, core::Workspace& workspace)
       : problem_(problem),
         batch_(problem.batch),
         hidden_(problem.hidden),
         woven_pitch_(gate_count * numerics::round_up(hidden_, line_units) + line_units),
-        stepper_(Stepper::work_of(problem), workspace) {
+        stepper_(Stepper::work_of(problem, replayed), workspace) {
     for (int direction = 0; direction < problem.direction_count; ++direction) {
       woven_[direction] = workspace.take<float>(2 * batch_.samples * woven_pitch_);
       grad_cells_[direction] = {workspace.take<float>(batch_.samples * hidden_), 0, hidden_};
@@ -151,6 +151,7 @@ class Backward {
       gradient.arguments.store(gates + i, line_units);
       grad_cell[i] = gradient.earlier_cell;
     }
+    round_all(stepper_.replayed(), gates, gate_count * line_units);
     float* const terms = woven(direction, step, sample) + (gate_count * units.first);
     for (int i = 0; i < line_units; i += lanes) {
       const auto of = [&](int gate) { return hn::Load(tag, gates + (gate * line_units) + i); };
@@ -205,8 +206,8 @@ class Backward {
   numerics::Sequence<float> grad_cells_[2];
 };
 
-void backward(const BackwardRecurrence& problem, core::Workspace workspace) {
-  const Backward pass(problem, workspace);
+void backward(const BackwardRecurrence& problem, DType replayed, core::Workspace workspace) {
+  const Backward pass(problem, replayed, workspace);
   if (!workspace.sizing()) pass.run();
 }
 
@@ -219,8 +220,9 @@ namespace dlops::cpu {
 
 HWY_EXPORT(backward);
 
-void recur_backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace) {
-  DLOPS_DISPATCH(backward)(problem, workspace);
+void recur_backward(const numerics::BackwardRecurrence& problem, DType replayed,
+                    core::Workspace workspace) {
+  DLOPS_DISPATCH(backward)(problem, replayed, workspace);
 }
 
 }  // namespace dlops::cpu

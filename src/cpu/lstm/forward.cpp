@@ -21,11 +21,11 @@ enum Product : std::uint8_t { to_gates, to_output };
 /// A step's state is the row of the step before it, so samples of any lengths share one loop.
 class Forward {
  public:
-  Forward(const ForwardRecurrence& problem, core::Workspace& workspace)
+  Forward(const ForwardRecurrence& problem, DType replayed, core::Workspace& workspace)
       : problem_(problem),
         batch_(problem.batch),
         hidden_(problem.hidden),
-        stepper_(Stepper::work_of(problem), workspace) {
+        stepper_(Stepper::work_of(problem, replayed), workspace) {
     for (int direction = 0; direction < problem.direction_count; ++direction) {
       biases_[direction] = workspace.take<float>(gate_count * hidden_);
       unprojected_[direction] =
@@ -112,6 +112,7 @@ class Forward {
 #pragma omp simd
       for (int i = 0; i < line_units; ++i)
         outputs[row][i] = numerics::cell_output(outputs[row][i], numerics::tanh(cells[row][i]));
+      if (!problem_.projects) round_all(problem_.output_dtype, outputs[row], line_units);
       units.store(cells[row], own.cells.row(step, block.samples[row]));
       units.store(outputs[row], unprojected_[direction].row(step, block.samples[row]));
     }
@@ -130,7 +131,9 @@ class Forward {
           for (int row = 0; row < block.rows; ++row) {
             float* const y = problem_.directions[share.direction].y.row(step, block.samples[row]);
             for_each_line(block.panel, problem_.width, [&](Units units, int column) {
-              units.store(block.sums + (row * panel_columns) + column, y);
+              float* const sums = block.sums + (row * panel_columns) + column;
+              round_all(problem_.output_dtype, sums, units.count);
+              units.store(sums, y);
             });
           }
         });
@@ -155,8 +158,8 @@ class Forward {
   Sequence<float> unprojected_[2];  ///< without a projection, the output itself
 };
 
-void forward(const ForwardRecurrence& problem, core::Workspace workspace) {
-  const Forward pass(problem, workspace);
+void forward(const ForwardRecurrence& problem, DType replayed, core::Workspace workspace) {
+  const Forward pass(problem, replayed, workspace);
   if (!workspace.sizing()) pass.run();
 }
 
@@ -169,8 +172,9 @@ namespace dlops::cpu {
 
 HWY_EXPORT(forward);
 
-void recur_forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace) {
-  DLOPS_DISPATCH(forward)(problem, workspace);
+void recur_forward(const numerics::ForwardRecurrence& problem, DType replayed,
+                   core::Workspace workspace) {
+  DLOPS_DISPATCH(forward)(problem, replayed, workspace);
 }
 
 }  // namespace dlops::cpu

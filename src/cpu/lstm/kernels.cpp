@@ -36,12 +36,26 @@ void move_rows(const numerics::RowMove& move, detail::StreamState& stream) {
                   });
 }
 
+template <DType Replayed>
+void list_with(core::KernelList& kernels) {
+  core::list_lstm_kernels(
+      kernels, product_kernel_name(Replayed), DeviceKind::cpu,
+      {multiplier(Replayed), activation_backward, drop, check_lengths, move_rows,
+       [](const numerics::ForwardRecurrence& problem, core::Workspace workspace) {
+         recur_forward(problem, Replayed, workspace);
+       },
+       [](const numerics::BackwardRecurrence& problem, core::Workspace workspace) {
+         recur_backward(problem, Replayed, workspace);
+       },
+       Replayed});
+}
+
 }  // namespace
 
 void list_lstm_kernels(core::KernelList& kernels) {
-  core::list_lstm_kernels(kernels, "cpu.vector", DeviceKind::cpu,
-                          {multiply, activation_backward, drop, check_lengths, move_rows,
-                           recur_forward, recur_backward});
+  list_with<DType::f32>(kernels);
+  list_with<DType::bf16>(kernels);
+  list_with<DType::f16>(kernels);
 }
 
 }  // namespace dlops::cpu

@@ -7,8 +7,11 @@
 
 namespace dlops::cpu {
 
-void recur_forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);
-void recur_backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
+/// `replayed` is as for `multiply`.
+void recur_forward(const numerics::ForwardRecurrence& problem, DType replayed,
+                   core::Workspace workspace);
+void recur_backward(const numerics::BackwardRecurrence& problem, DType replayed,
+                    core::Workspace workspace);
 
 /// Zeroes a sample's rows past its length, unless the sequence is absent.
 inline void clear_padding(const numerics::Batch& batch, std::int64_t sample,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cpu/lstm/panel.hpp"
+#include "cpu/product/replay.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/lstm/panel.cpp"
@@ -24,9 +25,6 @@ constexpr int level_size = panel_rows * panel_columns;
 
 void pack(const StepWeights& weights, std::int64_t panel, float* to) {
   const Matrix<const float>& all = weights.matrix;
-  const auto part = [&](std::int64_t column, std::int64_t term) {
-    return Matrix<const float>{&all(column, term), all.row_stride, all.column_stride};
-  };
   const auto start = [to, terms = weights.terms](std::int64_t column) {
     return to + (column / tile_columns * tile_columns * terms) + (column % tile_columns);
   };
@@ -36,7 +34,7 @@ void pack(const StepWeights& weights, std::int64_t panel, float* to) {
     const std::int64_t units = std::min<std::int64_t>(panel_units, hidden - (panel * panel_units));
     if (units < panel_units) std::fill_n(to, weights.panel_size(), 0.0F);
     for (int gate = 0; gate < gate_count; ++gate) {
-      pack_columns(part((gate * hidden) + (panel * panel_units), 0), units, weights.terms,
+      pack_columns(all.from((gate * hidden) + (panel * panel_units), 0), units, weights.terms,
                    tile_columns,
                    [&](std::int64_t unit) { return start((gate * panel_units) + unit); });
     }
@@ -46,7 +44,7 @@ void pack(const StepWeights& weights, std::int64_t panel, float* to) {
   const int woven = weights.order == StepWeights::Order::gate_terms ? gate_count : 1;
   const int terms = weights.terms / woven;
   for (int gate = 0; gate < woven; ++gate) {
-    pack_columns(part(left, gate * terms),
+    pack_columns(all.from(left, gate * terms),
                  std::min<std::int64_t>(panel_columns, weights.columns - left), terms,
                  woven * tile_columns,
                  [&](std::int64_t column) { return start(column) + (gate * tile_columns); });
@@ -124,6 +122,22 @@ HWY_INLINE void multiply_fitted_tile(const Chain& chain, int rows, int columns) 
   multiply_tile<Rows, Vectors>(chain);
 }
 
+/// All rows at once, since the replay keeps no tile in registers.
+void replay_chain(const Chain& chain, int rows, int columns, DType factors) {
+  static_assert(panel_rows <= most_replay_rows);
+  const float* a[panel_rows];
+  for (int row = 0; row < rows; ++row) a[row] = chain.rows[row] + chain.first_term;
+  replay({factors, rows, columns, chain.terms, a, 1, chain.strip, tile_columns, chain.to,
+          panel_columns, true});
+  for (unsigned levels = chain.joined_levels; levels != 0; levels &= levels - 1) {
+    const float* const subtree = chain.trees + (std::countr_zero(levels) * level_size);
+    for (int at = 0; at < rows * panel_columns; at += panel_columns) {
+      for (int column = 0; column < columns; ++column)
+        chain.to[at + column] += subtree[at + column];
+    }
+  }
+}
+
 void multiply_tiles(const PanelProduct& product) {
   // Tiles of nearly equal height: a low one at the end would wait for its loads.
   const int tiles = (product.row_count + tile_rows - 1) / tile_rows;
@@ -145,6 +159,11 @@ void multiply_tiles(const PanelProduct& product) {
           (is_last ? product.sums : product.trees + (std::countr_one(number) * level_size)) + left,
           nullptr,
           upcoming_step};
+      if (is_narrow(product.replayed)) {
+        replay_chain(chain, product.row_count, std::min(tile_columns, product.columns - left),
+                     product.replayed);
+        continue;
+      }
       chain.upcoming = chain.strip + (chain.terms * tile_columns);
       for (int tile = 0; tile < tiles; ++tile) {
         const int rows = least_rows + (tile < taller_tiles ? 1 : 0);

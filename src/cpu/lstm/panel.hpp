@@ -37,6 +37,7 @@ struct PanelProduct {
   int terms;
   float* sums;
   float* trees;
+  DType replayed;  ///< as for `multiply`
 };
 
 void multiply_panel(const PanelProduct& product);

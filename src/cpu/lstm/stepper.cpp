@@ -115,7 +115,7 @@ void Stepper::multiply_block(const Share& share, int product, const float* const
                                    : weights.columns - (block.panel * panel_columns);
   multiply_panel({rows, block.rows, panel,
                   static_cast<int>(std::min<std::int64_t>(columns, panel_columns)), weights.terms,
-                  block.sums, trees});
+                  block.sums, trees, work_.replayed});
 }
 
 }  // namespace dlops::cpu

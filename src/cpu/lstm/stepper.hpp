@@ -35,12 +35,13 @@ class Stepper {
     numerics::Batch batch;
     int directions;
     int products;
+    DType replayed;
     StepWeights weights[most_products][2];  ///< by product and direction
   };
 
   template <class Recurrence>
-  static Work work_of(const Recurrence& problem) {
-    Work work{problem.batch, problem.direction_count, problem.products(), {}};
+  static Work work_of(const Recurrence& problem, DType replayed) {
+    Work work{problem.batch, problem.direction_count, problem.products(), replayed, {}};
     for (int product = 0; product < work.products; ++product) {
       for (int direction = 0; direction < work.directions; ++direction)
         work.weights[product][direction] = {problem.weights(product, direction)};
@@ -102,6 +103,7 @@ class Stepper {
     });
   }
 
+  [[nodiscard]] DType replayed() const { return work_.replayed; }
   /// A row for a product whose state is absent.
   [[nodiscard]] const float* zeros() const { return zeros_; }
 

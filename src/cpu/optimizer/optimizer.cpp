@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "core/lowering/parameters.hpp"
+#include "cpu/floats.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/specialise.hpp"
@@ -17,12 +18,32 @@ namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
 using numerics::Parameter;
+using numerics::StoredParameter;
+
+/// A part of one parameter.
+struct Chunk {
+  const Parameter& arrays;
+  const StoredParameter& stored;
+  std::int64_t index, begin, end;
+
+  /// Calls `body(first, count, gradients)` for runs that cover it, with the gradients as f32.
+  template <class Body>
+  HWY_INLINE void for_each_run(const Body& body) const {
+    alignas(64) float widened[run_floats];
+    for (std::int64_t first = begin; first < end; first += run_floats) {
+      const auto count = static_cast<int>(std::min<std::int64_t>(run_floats, end - first));
+      body(first, count, floats_of(stored.gradient + first, 1, count, widened).data);
+    }
+  }
+};
 
 /// The tensors of a list, cut into tasks that all threads share in one parallel region.
 class Chunks {
  public:
   Chunks(core::Parameters parameters, core::Workspace& workspace)
-      : parameters_(parameters), starts_(workspace.take<std::int64_t>(std::ssize(parameters) + 1)) {
+      : parameters_(parameters),
+        stored_(workspace.stream().stored_parameters),
+        starts_(workspace.take<std::int64_t>(std::ssize(parameters) + 1)) {
     std::int64_t elements = 0;
     for (std::size_t index = 0; index < parameters.size(); ++index) {
       if (!workspace.sizing()) starts_[index] = count_;
@@ -37,7 +58,7 @@ class Chunks {
   /// A tensor's first chunk; that of the one past the last is `count()`.
   [[nodiscard]] std::int64_t start(std::size_t tensor) const { return starts_[tensor]; }
 
-  /// Calls `body(parameter, begin, end, chunk)`.
+  /// Calls `body(chunk)`.
   template <class Body>
   void for_each(const Body& body) const {
     parallel_for(threads_, count_, [&](std::int64_t chunk, int) {
@@ -45,12 +66,14 @@ class Chunks {
           std::upper_bound(starts_, starts_ + parameters_.size(), chunk) - 1;
       const Parameter& parameter = parameters_[start - starts_];
       const std::int64_t begin = (chunk - *start) * task_elements;
-      body(parameter, begin, std::min(parameter.size, begin + task_elements), chunk);
+      body(Chunk{parameter, stored_[start - starts_], chunk, begin,
+                 std::min(parameter.size, begin + task_elements)});
     });
   }
 
  private:
   core::Parameters parameters_;
+  std::span<const StoredParameter> stored_;
   std::int64_t* starts_;
   std::int64_t count_ = 0;
   int threads_;
@@ -58,31 +81,41 @@ class Chunks {
 
 bool any_nonfinite(const Chunks& chunks, float unscale) {
   std::atomic<bool> found = false;
-  chunks.for_each(
-      [&](const Parameter& parameter, std::int64_t begin, std::int64_t end, std::int64_t) {
-        int nonfinite = 0;
-        for (std::int64_t i = begin; i < end; ++i)
-          nonfinite |= numerics::is_finite(parameter.gradient[i] * unscale) ? 0 : 1;
-        if (nonfinite != 0) found = true;
-      });
+  chunks.for_each([&](const Chunk& chunk) {
+    chunk.for_each_run([&](std::int64_t, int count, const float* gradients) {
+      int nonfinite = 0;
+      for (int i = 0; i < count; ++i)
+        nonfinite |= numerics::is_finite(gradients[i] * unscale) ? 0 : 1;
+      if (nonfinite != 0) found = true;
+    });
+  });
   return found;
 }
 
 template <bool HasMoments, bool OptionalState, class Rule>
-void update(Parameter arrays, std::int64_t begin, std::int64_t end, Rule rule) {
-  for (std::int64_t i = begin; i < end; ++i) {
-    numerics::ParameterElement element{arrays.weight[i], 0, 0, 0};
-    if constexpr (HasMoments || OptionalState) element.first_moment = arrays.first_moment[i];
-    if constexpr (HasMoments) element.second_moment = arrays.second_moment[i];
-    if constexpr (HasMoments && OptionalState)
-      element.max_second_moment = arrays.max_second_moment[i];
-    rule(element, arrays.gradient[i], OptionalState);
-    arrays.weight[i] = element.weight;
-    if constexpr (HasMoments || OptionalState) arrays.first_moment[i] = element.first_moment;
-    if constexpr (HasMoments) arrays.second_moment[i] = element.second_moment;
-    if constexpr (HasMoments && OptionalState)
-      arrays.max_second_moment[i] = element.max_second_moment;
-  }
+void update(const Chunk& chunk, Rule rule) {
+  chunk.for_each_run(
+      [&, rule, arrays = chunk.arrays](std::int64_t first, int count, const float* gradients) {
+        alignas(64) float widened[run_floats];
+        const Destination stored = chunk.stored.weight + first;
+        if (arrays.weight == nullptr) convert(stored, 1, widened, 1, count);
+        float* const weights = arrays.weight == nullptr ? widened : arrays.weight + first;
+        for (int i = 0; i < count; ++i) {
+          const std::int64_t at = first + i;
+          numerics::ParameterElement element{weights[i], 0, 0, 0};
+          if constexpr (HasMoments || OptionalState) element.first_moment = arrays.first_moment[at];
+          if constexpr (HasMoments) element.second_moment = arrays.second_moment[at];
+          if constexpr (HasMoments && OptionalState)
+            element.max_second_moment = arrays.max_second_moment[at];
+          rule(element, gradients[i], OptionalState);
+          weights[i] = element.weight;
+          if constexpr (HasMoments || OptionalState) arrays.first_moment[at] = element.first_moment;
+          if constexpr (HasMoments) arrays.second_moment[at] = element.second_moment;
+          if constexpr (HasMoments && OptionalState)
+            arrays.max_second_moment[at] = element.max_second_moment;
+        }
+        if (weights != stored.raw) convert(weights, 1, stored, 1, count);
+      });
 }
 
 template <class Optimizer>
@@ -96,12 +129,10 @@ void take_step(const Optimizer& op, core::Parameters parameters, core::Workspace
     const auto settings = numerics::settings_of(op);
     const auto rule = settings.rule(control.steps_taken());
     constexpr bool has_moments = decltype(settings)::has_moments;
-    chunks.for_each(
-        [&](const Parameter& parameter, std::int64_t begin, std::int64_t end, std::int64_t) {
-          with_flag(parameter.has_optional_state(has_moments), [&](auto optional_state) {
-            update<has_moments, optional_state>(parameter, begin, end, rule);
-          });
-        });
+    chunks.for_each([&](const Chunk& chunk) {
+      with_flag(chunk.arrays.has_optional_state(has_moments),
+                [&](auto optional_state) { update<has_moments, optional_state>(chunk, rule); });
+    });
   }
   control.conclude(skips);
 }
@@ -109,12 +140,15 @@ void take_step(const Optimizer& op, core::Parameters parameters, core::Workspace
 template <Norm Type>
 double joint_norm(const Chunks& chunks, std::size_t tensors, double* partials) {
   using Join = std::conditional_t<Type == Norm::max, numerics::Largest, numerics::Add>;
-  chunks.for_each(
-      [&](const Parameter& parameter, std::int64_t begin, std::int64_t end, std::int64_t chunk) {
-        const float* const gradient = parameter.gradient;
-        partials[chunk] = tree_sum<double, Join>(
-            begin, end, [=](std::int64_t i) { return numerics::norm_term(Type, gradient[i]); });
-      });
+  static_assert(std::has_single_bit<unsigned>(run_floats), "a run must be a subtree");
+  chunks.for_each([&](const Chunk& chunk) {
+    numerics::TreeAccumulator<double, Join> runs;
+    chunk.for_each_run([&](std::int64_t, int count, const float* gradients) {
+      runs.push(tree_sum<double, Join>(
+          0, count, [=](std::int64_t i) { return numerics::norm_term(Type, gradients[i]); }));
+    });
+    partials[chunk.index] = runs.total();
+  });
   numerics::TreeAccumulator<double, Join> tree;
   for (std::size_t tensor = 0; tensor < tensors; ++tensor) {
     tree.push(tree_sum_of<Join>(partials + chunks.start(tensor),
@@ -134,11 +168,14 @@ void clip(const ClipGradNorm& op, core::Parameters parameters, core::Workspace w
   const float factor =
       numerics::settings_of(op).conclude(measure(chunks, parameters.size(), partials));
   if (factor == 1.0F) return;
-  chunks.for_each(
-      [=](const Parameter& parameter, std::int64_t begin, std::int64_t end, std::int64_t) {
-        float* const gradient = parameter.gradient;
-        for (std::int64_t i = begin; i < end; ++i) gradient[i] *= factor;
-      });
+  chunks.for_each([=](const Chunk& chunk) {
+    chunk.for_each_run([&](std::int64_t first, int count, const float* gradients) {
+      auto* const scaled = const_cast<float*>(gradients);
+      for (int i = 0; i < count; ++i) scaled[i] *= factor;
+      if (!chunk.stored.gradient.is_f32())
+        convert(scaled, 1, chunk.stored.gradient + first, 1, count);
+    });
+  });
 }
 
 void sgd(const Sgd& op, core::Parameters parameters, core::Workspace workspace) {

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "cpu/floats.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/product/gemm.hpp"
 #include "cpu/specialise.hpp"
@@ -14,8 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
-using numerics::ActivationGradient;
 using numerics::ceil_div;
+using numerics::MixedActivationGradient;
 
 constexpr int strip_columns = 512;
 /// A task's rows: a power of two, so that their tree is a subtree of the whole.
@@ -54,14 +55,16 @@ class ColumnTrees {
 };
 
 /// `sums` is null if no bias gradient is wanted.
-void run_strip(const ActivationGradient& problem, std::int64_t top, std::int64_t left, int columns,
-               float* sums) {
+void run_strip(const MixedActivationGradient& problem, std::int64_t top, std::int64_t left,
+               int columns, float* sums) {
   ColumnTrees<task_levels + 1> trees(columns);
   for (std::int64_t row = top; row < std::min(problem.rows, top + task_rows); ++row) {
-    const float* values = &problem.grad_y(row, left);
+    alignas(64) float widened[2][strip_columns];
+    const float* values = floats_of(problem.grad_y.at(row, left), 1, columns, widened[0]).data;
     alignas(64) float unsaved[strip_columns];
     if (problem.activation != Activation::none) {
-      const float* const saved = &problem.saved(row, left);
+      const float* const saved =
+          floats_of(problem.saved.at(row, left), 1, columns, widened[1]).data;
       float* const grad_z =
           problem.grad_z == nullptr ? unsaved : problem.grad_z + (row * problem.columns) + left;
       with_activation(problem.activation, [=](auto activation) {
@@ -76,7 +79,7 @@ void run_strip(const ActivationGradient& problem, std::int64_t top, std::int64_t
   if (sums != nullptr) trees.total(sums);
 }
 
-void backward_strips(const ActivationGradient& problem, core::Workspace workspace) {
+void backward_strips(const MixedActivationGradient& problem, core::Workspace workspace) {
   const std::int64_t bands = ceil_div(problem.rows, task_rows);
   const std::int64_t strips = ceil_div(problem.columns, strip_columns);
   const bool sums = problem.grad_bias.data != nullptr;
@@ -116,7 +119,8 @@ namespace dlops::cpu {
 
 HWY_EXPORT(backward_strips);
 
-void activation_backward(const numerics::ActivationGradient& problem, core::Workspace workspace) {
+void activation_backward(const numerics::MixedActivationGradient& problem,
+                         core::Workspace workspace) {
   DLOPS_DISPATCH(backward_strips)(problem, workspace);
 }
 

@@ -6,14 +6,17 @@
 
 namespace dlops::cpu {
 
+using Operand = numerics::Matrix<const numerics::AnyFloat>;
+
 /// One thread's share of one group of a product: sums[i, j] = Σ a[i, k] * b[j, k], over at most
 /// numerics::group_terms terms. No sum is -0.
 struct Block {
   std::int64_t rows;
   std::int64_t columns;
   int terms;
-  numerics::Matrix<const float> a;
-  numerics::Matrix<const float> b;
+  Operand a;
+  Operand b;
+  DType replayed;  ///< as for `multiply`; only `multiply_packed` can
   float* sums;
   std::int64_t pitch;
   float* buffer;  ///< the thread's own, of the size that the kernel asks for
@@ -61,7 +64,7 @@ inline std::int64_t streaming_buffer_size(std::int64_t rows, std::int64_t terms)
 void add_row(float* sums, const float* addend, std::int64_t count);
 
 /// Applies the epilogue to part of a row of `out.c`. `sums` is overwritten, and may be c itself.
-void finish_row(const numerics::Epilogue& out, std::int64_t row, std::int64_t column, float* sums,
-                std::int64_t count);
+void finish_row(const numerics::MixedEpilogue& out, std::int64_t row, std::int64_t column,
+                float* sums, std::int64_t count);
 
 }  // namespace dlops::cpu

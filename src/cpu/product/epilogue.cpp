@@ -1,4 +1,4 @@
-
+#include "cpu/floats.hpp"
 #include "cpu/product/block.hpp"
 #include "cpu/specialise.hpp"
 
@@ -17,27 +17,28 @@ void add_vectors(float* sums, const float* addend, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) sums[i] += addend[i];
 }
 
-void store_row(const float* values, float* to, std::int64_t stride, std::int64_t count) {
-  if (values == to) return;
-  for (std::int64_t i = 0; i < count; ++i) to[i * stride] = values[i];
+void store_row(const float* values, Destination to, std::int64_t stride, std::int64_t count) {
+  if (values != to.raw) convert(values, 1, to, stride, count);
 }
 
-void finish_vectors(const numerics::Epilogue& epilogue, std::int64_t row, std::int64_t column,
-                    float* sums, std::int64_t count) {
-  const numerics::Epilogue out = epilogue;  // a copy, which the stores cannot alias
-  float* const c = &out.c(row, column);
+void finish_run(const numerics::MixedEpilogue& epilogue, std::int64_t row, std::int64_t column,
+                float* sums, std::int64_t count) {
+  const numerics::MixedEpilogue out = epilogue;  // a copy, which the stores cannot alias
+  const Destination c = out.c.at(row, column);
+  float widened[run_floats];
   if (out.beta != 0.0F) {
-    for (std::int64_t i = 0; i < count; ++i)
-      sums[i] = out.scaled(sums[i], c[i * out.c.column_stride]);
+    const auto [old, stride] = floats_of(c, out.c.column_stride, count, widened);
+    for (std::int64_t i = 0; i < count; ++i) sums[i] = out.scaled(sums[i], old[i * stride]);
   } else if (out.alpha != 1.0F) {
     for (std::int64_t i = 0; i < count; ++i) sums[i] = out.scaled(sums[i], 0.0F);
   }
   if (out.bias.data != nullptr) {
-    const float* const bias = &out.bias(row, column);
-    for (std::int64_t i = 0; i < count; ++i) sums[i] += bias[i * out.bias.column_stride];
+    const auto [bias, stride] =
+        floats_of(out.bias.at(row, column), out.bias.column_stride, count, widened);
+    for (std::int64_t i = 0; i < count; ++i) sums[i] += bias[i * stride];
   }
   if (out.preactivation.data != nullptr) {
-    store_row(sums, &out.preactivation(row, column), out.preactivation.column_stride, count);
+    store_row(sums, out.preactivation.at(row, column), out.preactivation.column_stride, count);
   }
   if (out.activation != Activation::none) {
     with_activation(out.activation, [&](auto activation) {
@@ -46,6 +47,13 @@ void finish_vectors(const numerics::Epilogue& epilogue, std::int64_t row, std::i
     });
   }
   store_row(sums, c, out.c.column_stride, count);
+}
+
+void finish_vectors(const numerics::MixedEpilogue& out, std::int64_t row, std::int64_t column,
+                    float* sums, std::int64_t count) {
+  for (std::int64_t done = 0; done < count; done += run_floats)
+    finish_run(out, row, column + done, sums + done,
+               std::min<std::int64_t>(run_floats, count - done));
 }
 
 }  // namespace
@@ -62,8 +70,8 @@ void add_row(float* sums, const float* addend, std::int64_t count) {
   DLOPS_DISPATCH(add_vectors)(sums, addend, count);
 }
 
-void finish_row(const numerics::Epilogue& out, std::int64_t row, std::int64_t column, float* sums,
-                std::int64_t count) {
+void finish_row(const numerics::MixedEpilogue& out, std::int64_t row, std::int64_t column,
+                float* sums, std::int64_t count) {
   DLOPS_DISPATCH(finish_vectors)(out, row, column, sums, count);
 }
 

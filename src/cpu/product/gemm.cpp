@@ -11,13 +11,13 @@ namespace dlops::cpu {
 
 namespace {
 
-using numerics::Epilogue;
 using numerics::group_terms;
 using numerics::Matrix;
-using numerics::Product;
+using numerics::MixedEpilogue;
+using numerics::MixedProduct;
 
 template <class T>
-Matrix<T> item_of(const Product& product, const Matrix<T>& matrix, std::int64_t item) {
+Matrix<T> item_of(const MixedProduct& product, const Matrix<T>& matrix, std::int64_t item) {
   return matrix.item(item / product.inner_batch, item % product.inner_batch);
 }
 
@@ -39,7 +39,7 @@ struct AfterGroup {
   Task task;
   Sums totals;
   Sums group;
-  const Epilogue* epilogue;  ///< null until the last group
+  const MixedEpilogue* epilogue;  ///< null until the last group
 
   static void apply(const void* context, std::int64_t first_row, std::int64_t rows) {
     const auto& [task, totals, group, epilogue] = *static_cast<const AfterGroup*>(context);
@@ -53,8 +53,9 @@ struct AfterGroup {
 
 class Driver {
  public:
-  Driver(const Product& product, const Plan& plan, core::Workspace& workspace)
+  Driver(const MixedProduct& product, DType replayed, const Plan& plan, core::Workspace& workspace)
       : product_(product),
+        replayed_(replayed),
         plan_(plan),
         tasks_(product.batch() * plan.row_blocks * plan.column_blocks) {
     buffer_size_ =
@@ -104,8 +105,8 @@ class Driver {
             std::min(plan_.block_columns, product_.n - left)};
   }
 
-  [[nodiscard]] Epilogue epilogue(std::int64_t item) const {
-    Epilogue out = product_.out;
+  [[nodiscard]] MixedEpilogue epilogue(std::int64_t item) const {
+    MixedEpilogue out = product_.out;
     out.c = item_of(product_, out.c, item);
     return out;
   }
@@ -116,9 +117,9 @@ class Driver {
   }
 
   void run_whole(const Task& part, int worker) const {
-    const Epilogue out = epilogue(part.item);
+    const MixedEpilogue out = epilogue(part.item);
     float* const spare = workers_ + (worker * worker_size_) + buffer_size_;
-    const Sums totals = plan_.sums_in_c ? Sums{&out.c(part.top, part.left), out.c.row_stride}
+    const Sums totals = plan_.sums_in_c ? Sums{out.c.at(part.top, part.left).as(), out.c.row_stride}
                                         : Sums{spare, plan_.block_columns};
     const Sums later_group{plan_.sums_in_c ? spare : spare + block_size_, plan_.block_columns};
     const bool plain = plan_.sums_in_c && out.alpha == 1.0F && out.bias.data == nullptr &&
@@ -140,15 +141,12 @@ class Driver {
   void run_group(const Task& part, std::int64_t group, Sums sums, int worker,
                  const AfterGroup* after) const {
     const std::int64_t term = group * group_terms;
-    Matrix<const float> a = item_of(product_, product_.a, part.item);
-    Matrix<const float> b = item_of(product_, product_.b, part.item);
-    a.data = &a(part.top, term);
-    b.data = &b(part.left, term);
     const Block block{part.rows,
                       part.columns,
                       static_cast<int>(std::min<std::int64_t>(group_terms, product_.k - term)),
-                      a,
-                      b,
+                      item_of(product_, product_.a, part.item).from(part.top, term),
+                      item_of(product_, product_.b, part.item).from(part.left, term),
+                      replayed_,
                       sums.data,
                       sums.pitch,
                       workers_ + (worker * worker_size_),
@@ -157,7 +155,8 @@ class Driver {
     (plan_.streams ? multiply_streaming : multiply_packed)(block);
   }
 
-  const Product& product_;
+  const MixedProduct& product_;
+  DType replayed_;
   const Plan& plan_;
   std::int64_t tasks_;
   std::int64_t buffer_size_;
@@ -169,16 +168,16 @@ class Driver {
 
 }  // namespace
 
-void multiply(const Product& product, core::Workspace workspace) {
+void multiply(const MixedProduct& product, DType replayed, core::Workspace workspace) {
   static_cast<void>(target_index());  // a bad DLOPS_CPU_TARGET must throw here, not on a worker
-  const Plan plan = plan_product(product, workspace.stream().threads);
-  const Product oriented = plan.transposes ? product.transposed() : product;
-  const Driver driver(oriented, plan, workspace);
+  const Plan plan = plan_product(product, replayed, workspace.stream().threads);
+  const MixedProduct oriented = plan.transposes ? product.transposed() : product;
+  const Driver driver(oriented, replayed, plan, workspace);
   if (!workspace.sizing()) driver.run();
 }
 
-std::string describe_multiply(const Product& product, const Stream& stream) {
-  const Plan plan = plan_product(product, stream.threads());
+std::string describe_multiply(const MixedProduct& product, DType replayed, const Stream& stream) {
+  const Plan plan = plan_product(product, replayed, stream.threads());
   return fmt::format("{} {} blocks of {} x {}{}{} on {} thread{}", cpu_target(),
                      plan.streams ? "streaming" : "packed", plan.block_rows, plan.block_columns,
                      plan.transposes ? ", transposed" : "",

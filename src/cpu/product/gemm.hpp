@@ -2,15 +2,27 @@
 
 #include <string>
 
-#include "core/workspace.hpp"
-#include "numerics/product.hpp"
+#include "core/lowering/product.hpp"
 
 namespace dlops::cpu {
 
-/// The CPU's one matrix product.
-void multiply(const numerics::Product& product, core::Workspace workspace);
-std::string describe_multiply(const numerics::Product& product, const Stream& stream);
+/// The CPU's one matrix product. If `replayed` is f16 or bf16, it rounds the factors to that and
+/// has Hopper's arithmetic.
+void multiply(const numerics::MixedProduct& product, DType replayed, core::Workspace workspace);
+std::string describe_multiply(const numerics::MixedProduct& product, DType replayed,
+                              const Stream& stream);
 
-void activation_backward(const numerics::ActivationGradient& problem, core::Workspace workspace);
+inline core::Multiply multiplier(DType replayed) {
+  return [replayed](const numerics::MixedProduct& product, core::Workspace workspace) {
+    multiply(product, replayed, workspace);
+  };
+}
+
+inline std::string product_kernel_name(DType replayed) {
+  return is_narrow(replayed) ? "cpu.hopper_" + std::string(to_string(replayed)) : "cpu.vector";
+}
+
+void activation_backward(const numerics::MixedActivationGradient& problem,
+                         core::Workspace workspace);
 
 }  // namespace dlops::cpu

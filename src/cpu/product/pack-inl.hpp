@@ -18,8 +18,8 @@ inline constexpr int tile_columns = tile_vectors * lanes;
 
 /// Writes b(column, term) to `start(column)[term * term_pitch]`, a vector of columns at a time,
 /// with zeros up to the end of the last vector.
-template <class Start>
-HWY_INLINE void pack_columns(numerics::Matrix<const float> b, std::int64_t columns, int terms,
+template <class T, class Start>
+HWY_INLINE void pack_columns(numerics::Matrix<const T> b, std::int64_t columns, int terms,
                              std::int64_t term_pitch, const Start& start) {
   if (b.row_stride == 1) {
     constexpr int ahead = 4;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cpu/product/block.hpp"
+#include "cpu/product/replay.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/product/packed.cpp"
@@ -14,7 +15,8 @@ namespace {
 
 // A tile of 6 rows by a few vectors holds one chain of each of its sums in registers. Lanes are
 // different sums, so the vector width has no say in the order. b is packed into panels that stay
-// in the second-level cache; a is read where it lies, unless its terms are far apart.
+// in the second-level cache; a is read where it lies, unless its terms are far apart or
+// have to be widened.
 
 using numerics::chain_terms;
 using numerics::Matrix;
@@ -25,11 +27,11 @@ static_assert(tile_rows == block_row_unit);
 class Prefetcher {
  public:
   Prefetcher() = default;
-  Prefetcher(const float* start, std::int64_t stride, std::int64_t runs, std::int64_t run_floats)
-      : run_(reinterpret_cast<const char*>(start)),
-        stride_(stride * 4),
+  Prefetcher(Source start, std::int64_t stride, std::int64_t runs, std::int64_t length)
+      : run_(start.as<char>()),
+        stride_(stride * start.element_bytes()),
         runs_left_(runs),
-        run_bytes_((run_floats + line_floats - 1) * 4) {}
+        run_bytes_((length * start.element_bytes()) + ((line_floats - 1) * 4)) {}
 
   HWY_INLINE void next() {
     if (runs_left_ <= 0) return;
@@ -134,21 +136,23 @@ HWY_INLINE void multiply_fitted_tile(const Tile& tile, Prefetcher& upcoming) {
 }
 
 /// Writes panels of [term][tile_columns].
-void pack_b(Matrix<const float> b, std::int64_t columns, int terms, float* panels) {
+template <class T>
+HWY_NOINLINE void pack_b(Matrix<const T> b, std::int64_t columns, int terms, float* panels) {
   pack_columns(b, columns, terms, tile_columns, [=](std::int64_t column) {
     return panels + (column / tile_columns * terms * tile_columns) + (column % tile_columns);
   });
 }
 
 /// Writes each tile's rows as [term][packed_a_pitch].
-void pack_a(Matrix<const float> a, int rows, int terms, float* tiles) {
+template <class T>
+HWY_NOINLINE void pack_a(Matrix<const T> a, int rows, int terms, float* tiles) {
   const hn::CappedTag<float, packed_a_pitch> run;
   for (int term = 0; term < terms; ++term) {
     for (int row = 0; row < rows; row += tile_rows) {
       float* to = tiles + (((row / tile_rows * terms) + term) * packed_a_pitch);
       if (a.row_stride == 1 && row + packed_a_pitch <= rows) {
         for (std::size_t i = 0; i < packed_a_pitch; i += hn::Lanes(run))
-          hn::Store(hn::LoadU(run, &a(row, term) + i), run, to + i);
+          hn::Store(load_floats(run, &a(row, term) + i), run, to + i);
       } else {
         for (int i = 0; i < std::min(tile_rows, rows - row); ++i) to[i] = a(row + i, term);
       }
@@ -166,47 +170,106 @@ Prefetcher following_band(const Block& block, std::int64_t top, int term) {
   if (term >= block.terms) return {};
   const std::int64_t rows = std::min<std::int64_t>(band_rows, block.rows - top);
   const int terms = std::min(chain_terms, block.terms - term);
-  const Matrix<const float>& a = block.a;
-  if (a.column_stride == 1) return {&a(top, term), a.row_stride, rows, terms};
-  return a.row_stride == 1 ? Prefetcher{&a(top, term), a.column_stride, terms, rows} : Prefetcher{};
+  const Operand& a = block.a;
+  if (a.column_stride == 1) return {a.at(top, term), a.row_stride, rows, terms};
+  return a.row_stride == 1 ? Prefetcher{a.at(top, term), a.column_stride, terms, rows}
+                           : Prefetcher{};
 }
 
+/// Up to `band_rows` rows of a, as floats.
+struct Band {
+  Matrix<const float> first_tile;
+  std::int64_t tile_stride;
+  int rows;
+
+  [[nodiscard]] Matrix<const float> tile_at(int row) const {
+    return {first_tile.data + (row / tile_rows * tile_stride), first_tile.row_stride,
+            first_tile.column_stride};
+  }
+};
+
+Band band_of(const Operand& a, int rows, int terms, float* buffer) {
+  if (std::abs(a.column_stride) > packed_a_pitch) {
+    numerics::with_float_type(a.data.dtype,
+                              [&]<class T>(T) { pack_a(a.as<T>(), rows, terms, buffer); });
+    return {{buffer, 1, packed_a_pitch}, terms * packed_a_pitch, rows};
+  }
+  if (a.data.is_f32()) return {a.as(), tile_rows * a.row_stride, rows};
+  constexpr int pitch = chain_terms + line_floats;  // so that the rows do not evict each other
+  static_assert(band_rows * pitch <= packed_a_size);
+  for (int row = 0; row < rows; ++row)
+    convert(a.at(row, 0), a.column_stride, buffer + (row * pitch), 1, terms);
+  return {{buffer, pitch, 1}, tile_rows * pitch, rows};
+}
+
+/// One chain's terms of a band, against all the panels.
+struct Pass {
+  const Block& block;
+  Band band;
+  const float* panels;
+  std::int64_t top;
+  int term;
+  int terms;
+
+  [[nodiscard]] int columns_at(std::int64_t left) const {
+    return static_cast<int>(std::min<std::int64_t>(tile_columns, block.columns - left));
+  }
+  [[nodiscard]] float* sums_at(int row, std::int64_t left) const {
+    return block.sums + ((top + row) * block.pitch) + left;
+  }
+  void finish(int row, int rows) const {
+    if (term + terms == block.terms && block.finished != nullptr)
+      block.finished(block.context, top + row, rows);
+  }
+
+  void multiply() const {
+    Prefetcher upcoming = following_band(block, top, term);
+    for (int row = 0; row < band.rows; row += tile_rows) {
+      Tile tile{band.tile_at(row),
+                nullptr,
+                nullptr,
+                block.pitch,
+                std::min(tile_rows, band.rows - row),
+                0,
+                terms,
+                term == 0};
+      for (std::int64_t left = 0; left < block.columns; left += tile_columns) {
+        tile.panel = panels + (left * terms);
+        tile.sums = sums_at(row, left);
+        tile.columns = columns_at(left);
+        multiply_fitted_tile(tile, upcoming);
+      }
+      finish(row, tile.rows);
+    }
+  }
+
+  /// Hopper has one chain for a whole group, so each pass goes on from the last.
+  void replay_hopper() const {
+    static_assert(band_rows <= most_replay_rows && chain_terms % replay_step_terms == 0);
+    const float* rows[band_rows];
+    for (int row = 0; row < band.rows; ++row) rows[row] = band.tile_at(row).at(row % tile_rows, 0);
+    for (std::int64_t left = 0; left < block.columns; left += tile_columns) {
+      replay({block.replayed, band.rows, columns_at(left), terms, rows,
+              band.first_tile.column_stride, panels + (left * terms), tile_columns,
+              sums_at(0, left), block.pitch, term == 0});
+    }
+    finish(0, band.rows);
+  }
+};
+
 void packed_block(const Block& block) {
-  float* const a_tiles = block.buffer;
   float* const panels = block.buffer + packed_a_size;
-  const bool packs_a = std::abs(block.a.column_stride) > packed_a_pitch;
   for (int term = 0; term < block.terms; term += chain_terms) {
     const int terms = std::min(chain_terms, block.terms - term);
-    pack_b({&block.b(0, term), block.b.row_stride, block.b.column_stride}, block.columns, terms,
-           panels);
+    numerics::with_float_type(block.b.data.dtype, [&]<class T>(T) {
+      pack_b(block.b.as<T>().from(0, term), block.columns, terms, panels);
+    });
     for (std::int64_t top = 0; top < block.rows; top += band_rows) {
       const int rows = static_cast<int>(std::min<std::int64_t>(band_rows, block.rows - top));
-      const Matrix<const float> band{&block.a(top, term), block.a.row_stride,
-                                     block.a.column_stride};
-      if (packs_a) pack_a(band, rows, terms, a_tiles);
-      Prefetcher upcoming = following_band(block, top, term);
-      for (int row = 0; row < rows; row += tile_rows) {
-        Tile tile{packs_a
-                      ? Matrix<const float>{a_tiles + (row / tile_rows * terms * packed_a_pitch), 1,
-                                            packed_a_pitch}
-                      : Matrix<const float>{&band(row, 0), band.row_stride, band.column_stride},
-                  nullptr,
-                  nullptr,
-                  block.pitch,
-                  std::min(tile_rows, rows - row),
-                  0,
-                  terms,
-                  term == 0};
-        for (std::int64_t left = 0; left < block.columns; left += tile_columns) {
-          tile.panel = panels + (left * terms);
-          tile.sums = block.sums + ((top + row) * block.pitch) + left;
-          tile.columns =
-              static_cast<int>(std::min<std::int64_t>(tile_columns, block.columns - left));
-          multiply_fitted_tile(tile, upcoming);
-        }
-        if (term + terms == block.terms && block.finished != nullptr)
-          block.finished(block.context, top + row, tile.rows);
-      }
+      const Pass pass{block,  band_of(block.a.from(top, term), rows, terms, block.buffer),
+                      panels, top,
+                      term,   terms};
+      is_narrow(block.replayed) ? pass.replay_hopper() : pass.multiply();
     }
   }
 }

@@ -9,7 +9,7 @@ namespace dlops::cpu {
 namespace {
 
 using numerics::ceil_div;
-using numerics::Product;
+using numerics::MixedProduct;
 using numerics::round_up;
 
 constexpr double serial_work = 1 << 18;  ///< multiply-adds that are not worth a second thread
@@ -19,13 +19,14 @@ constexpr std::int64_t max_split_outputs = 1 << 17;
 /// What it costs to bring in an element of b and of a, in multiply-adds.
 constexpr double b_cost = 48;
 constexpr double a_cost = 24;
+constexpr double replay_cost = 8;  ///< of a multiply-add in Hopper's arithmetic
 
-bool can_stream(std::int64_t rows, const numerics::Matrix<const float>& b) {
+bool can_stream(std::int64_t rows, const Operand& b) {
   return rows <= max_streaming_rows && (b.row_stride == 1 || b.column_stride == 1);
 }
 
 /// Vectors run along the columns, so those should be many, and adjacent in c.
-bool should_transpose(const Product& product) {
+bool should_transpose(const MixedProduct& product) {
   if (std::min(product.m, product.n) <= max_streaming_rows) return product.n < product.m;
   return std::abs(product.out.c.row_stride) < std::abs(product.out.c.column_stride);
 }
@@ -41,20 +42,20 @@ void cut(Plan& plan, std::int64_t m, std::int64_t n, std::int64_t row_blocks,
 
 }  // namespace
 
-Plan plan_product(const Product& product, int threads) {
+Plan plan_product(const MixedProduct& product, DType replayed, int threads) {
   Plan plan{};
   plan.transposes = should_transpose(product);
   const std::int64_t m = plan.transposes ? product.n : product.m;
   const std::int64_t n = plan.transposes ? product.m : product.n;
-  const numerics::Matrix<float>& c = product.out.c;
+  const auto& c = product.out.c;
   const std::int64_t outputs = product.batch() * m * n;
   const double work =
       (static_cast<double>(outputs) + (b_cost / 4 * static_cast<double>(product.batch() * n))) *
       static_cast<double>(product.k + 8);
-  plan.threads = work < serial_work ? 1 : threads;
+  plan.threads = work * (is_narrow(replayed) ? replay_cost : 1) < serial_work ? 1 : threads;
   plan.groups = std::max<std::int64_t>(1, ceil_div(product.k, numerics::group_terms));
-  plan.streams = can_stream(m, plan.transposes ? product.a : product.b);
-  plan.sums_in_c = product.out.beta == 0.0F &&
+  plan.streams = !is_narrow(replayed) && can_stream(m, plan.transposes ? product.a : product.b);
+  plan.sums_in_c = c.data.is_f32() && product.out.beta == 0.0F &&
                    (n == 1 || (plan.transposes ? c.row_stride : c.column_stride) == 1);
   plan.splits_groups = plan.threads > 1 && product.k >= std::int64_t{2} * numerics::group_terms &&
                        outputs <= max_split_outputs;

@@ -18,6 +18,6 @@ struct Plan {
   std::int64_t column_blocks;
 };
 
-Plan plan_product(const numerics::Product& product, int threads);
+Plan plan_product(const numerics::MixedProduct& product, DType replayed, int threads);
 
 }  // namespace dlops::cpu

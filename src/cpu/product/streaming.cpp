@@ -54,20 +54,24 @@ HWY_INLINE void finish_chains(const Block& block, std::int64_t column, float* ch
 }
 
 /// b's terms are adjacent: follow a vector's worth of its rows from end to end.
-void stream_along_terms(const Block& block, const float* a, std::int64_t a_pitch, float* chains) {
+template <class T>
+HWY_NOINLINE void stream_along_terms(const Block& block, const float* a, std::int64_t a_pitch,
+                                     float* chains) {
+  constexpr int line = 64 / sizeof(T);
+  const numerics::Matrix<const T> operand = block.b.as<T>();
   const int rows = static_cast<int>(block.rows);
   std::fill_n(chains, rows * lanes, 0.0F);
   for (std::int64_t column = 0; column < block.columns; column += lanes) {
     for (int start = 0; start < block.terms; start += chain_terms) {
       const int end = std::min(block.terms, start + chain_terms);
       for (int term = start; term < end; term += lanes) {
-        if (term % 16 == 0 && column + lanes <= block.columns) {
+        if (term % line == 0 && column + lanes <= block.columns) {
 #pragma GCC unroll 16
           for (int row = 0; row < lanes; ++row)
-            __builtin_prefetch(&block.b(column + row, term) + 96, 0, 2);
+            __builtin_prefetch(&operand(column + row, term) + (6 * line), 0, 2);
         }
         Vector square[lanes];
-        load_transposed(&block.b(column, term), block.b.row_stride, block.columns - column,
+        load_transposed(&operand(column, term), operand.row_stride, block.columns - column,
                         end - term, square);
         extend_all(a + term, a_pitch, rows, square, chains);
       }
@@ -77,7 +81,10 @@ void stream_along_terms(const Block& block, const float* a, std::int64_t a_pitch
 }
 
 /// b's columns are adjacent: sweep as wide a stretch of them as the chains allow.
-void stream_along_columns(const Block& block, const float* a, std::int64_t a_pitch, float* chains) {
+template <class T>
+HWY_NOINLINE void stream_along_columns(const Block& block, const float* a, std::int64_t a_pitch,
+                                       float* chains) {
+  const numerics::Matrix<const T> operand = block.b.as<T>();
   constexpr int depth = 8;
   const int rows = static_cast<int>(block.rows);
   const std::int64_t width = std::min(std::int64_t{streaming_chains} / rows / lanes * lanes,
@@ -93,8 +100,8 @@ void stream_along_columns(const Block& block, const float* a, std::int64_t a_pit
           Vector b[depth];
 #pragma GCC unroll 8
           for (int k = 0; k < depth; ++k) {
-            if (prefetches) __builtin_prefetch(&block.b(column, term + depth + k), 0, 2);
-            b[k] = term + k < end ? load_first(&block.b(column, term + k), right - column)
+            if (prefetches) __builtin_prefetch(&operand(column, term + depth + k), 0, 2);
+            b[k] = term + k < end ? load_first(&operand(column, term + k), right - column)
                                   : hn::Zero(tag);
           }
           extend_all(a + term, a_pitch, rows, b, chains + ((column - left) * rows));
@@ -113,14 +120,13 @@ void streaming_block(const Block& block) {
   const std::int64_t a_pitch = streaming_a_pitch(block.terms);
   for (std::int64_t row = 0; row < block.rows; ++row) {
     float* const to = a + (row * a_pitch);
-    for (int term = 0; term < block.terms; ++term) to[term] = block.a(row, term);
+    convert(block.a.at(row, 0), block.a.column_stride, to, 1, block.terms);
     std::fill_n(to + block.terms, 16, 0.0F);  // to go with the zeros that pad b
   }
-  if (block.b.row_stride == 1) {
-    stream_along_columns(block, a, a_pitch, chains);
-  } else {
-    stream_along_terms(block, a, a_pitch, chains);
-  }
+  numerics::with_float_type(block.b.data.dtype, [&]<class T>(T) {
+    (block.b.row_stride == 1 ? stream_along_columns<T> : stream_along_terms<T>)(block, a, a_pitch,
+                                                                                chains);
+  });
   if (block.finished != nullptr) block.finished(block.context, 0, block.rows);
 }
 

@@ -7,13 +7,11 @@
 #define DLOPS_CPU_PRODUCT_VECTOR_INL
 #endif
 
-#include "cpu/target.hpp"
+#include "cpu/floats-inl.hpp"
 #include "numerics/product.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 using Tag = hn::ScalableTag<float>;
 using Vector = hn::Vec<Tag>;
@@ -48,6 +46,18 @@ HWY_INLINE Vector load_first(const float* from, std::int64_t count) {
 #endif
 }
 
+template <class Narrow>
+HWY_NOINLINE Vector load_part(const Narrow* from, std::int64_t count) {
+  Narrow values[lanes] = {};
+  std::copy_n(from, count, values);
+  return load_floats(tag, values);
+}
+
+template <class Narrow>
+HWY_INLINE Vector load_first(const Narrow* from, std::int64_t count) {
+  return count >= lanes ? load_floats(tag, from) : load_part(from, count);
+}
+
 HWY_INLINE void store_first(Vector values, float* to, std::int64_t count) {
   if (count >= lanes) {
     hn::StoreU(values, tag, to);
@@ -70,11 +80,12 @@ HWY_INLINE void add_chain(Vector chain, float* sums, std::int64_t count, bool fi
 }
 
 /// Loads `rows` runs of `count` floats, so that square[k] holds the kth of each. The rest is 0.
-HWY_INLINE void load_transposed(const float* from, std::int64_t stride, std::int64_t rows,
+template <class T>
+HWY_INLINE void load_transposed(const T* from, std::int64_t stride, std::int64_t rows,
                                 std::int64_t count, Vector (&square)[lanes]) {
   if (rows >= lanes && count >= lanes) {
 #pragma GCC unroll 16
-    for (int row = 0; row < lanes; ++row) square[row] = hn::LoadU(tag, from + (row * stride));
+    for (int row = 0; row < lanes; ++row) square[row] = load_floats(tag, from + (row * stride));
   } else {
 #pragma GCC unroll 16
     for (int row = 0; row < lanes; ++row) {

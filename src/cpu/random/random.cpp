@@ -23,8 +23,8 @@ using numerics::PhiloxWords;
 constexpr int batch = 256;
 
 template <class Distribution>
-void fill_packed(float* out, std::int64_t size, Distribution distribution, const RandomKey& key,
-                 detail::StreamState& stream) {
+void fill_packed(float* out, std::int64_t size, Distribution distribution, float ceiling,
+                 const RandomKey& key, detail::StreamState& stream) {
   const numerics::PhiloxKey derived = numerics::derive_key(key, Distribution::purpose);
   parallel_ranges(stream.threads, size, task_elements, [=](std::int64_t begin, std::int64_t end) {
     for (; begin < end; begin += 4 * batch) {
@@ -38,17 +38,26 @@ void fill_packed(float* out, std::int64_t size, Distribution distribution, const
         values[(4 * call) + 2] = draws.third;
         values[(4 * call) + 3] = draws.fourth;
       }
-      std::copy_n(values, count, out + begin);
+      for (int i = 0; i < count; ++i) out[begin + i] = values[i] > ceiling ? ceiling : values[i];
     }
   });
 }
 
+template <class Op>
+void fill(const Op& op, float ceiling, core::Workspace workspace) {
+  core::lower_random(op, workspace,
+                     [=](float* out, std::int64_t size, auto distribution, const RandomKey& key,
+                         detail::StreamState& stream) {
+                       fill_packed(out, size, distribution, ceiling, key, stream);
+                     });
+}
+
 void fill_uniform(const FillUniform& op, core::Workspace workspace) {
-  core::lower_random(op, workspace, fill_packed<numerics::UniformDistribution>);
+  fill(op, numerics::ceiling_of(op), workspace);
 }
 
 void fill_normal(const FillNormal& op, core::Workspace workspace) {
-  core::lower_random(op, workspace, fill_packed<numerics::NormalDistribution>);
+  fill(op, numerics::infinity, workspace);
 }
 
 /// A stretch of one row's features, within a batch of calls.
