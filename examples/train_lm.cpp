@@ -35,15 +35,18 @@ constexpr double temperature = 0.8;
 struct Training {
   Training(const dlops::Stream& stream, const LanguageModel& model, const Text& text,
            std::int64_t batch)
-      : optimizer(stream, model.parameters(), weight_decay),
+      : optimizer(stream, model.parameters(), weight_decay, model.loss_scale()),
         state(model.zero_state(batch)),
         alphabet({text.alphabet.size()}, dlops::DType::i32, stream) {
+    if (model.loss_scale() != 1) windows_read = dlops::Tensor::zeros({}, dlops::DType::i64, stream);
     dlops::upload(stream, {text.alphabet.data(), alphabet.shape()}, alphabet);
   }
 
   Optimizer optimizer;
   LanguageModel::State state;
   dlops::Tensor alphabet;  ///< so that the model can be used without the text
+  /// Only where steps may be skipped, so that the optimizer's count does not give it.
+  dlops::Tensor windows_read;
 };
 
 Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, const Text& text,
@@ -52,15 +55,17 @@ Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, cons
                               {"alphabet", training.alphabet},
                               {"state.h", training.state.h},
                               {"state.c", training.state.c}};
+  if (training.windows_read.present()) tensors["windows_read"] = training.windows_read;
   for (std::size_t index = 0; const std::string& name : model.parameter_names()) {
-    const dlops::AdamWParameter& parameter = training.optimizer.parameters()[index++];
-    tensors[name] = parameter.weight;
+    const dlops::AdamWParameter& parameter = training.optimizer.parameters()[index];
+    tensors[name] = model.parameters()[index++].exact();
     tensors["exp_avg." + name] = parameter.exp_avg;
     tensors["exp_avg_sq." + name] = parameter.exp_avg_sq;
   }
   return {flags.checkpoint.value(),
           stream,
-          {{"--epochs", std::to_string(flags.epochs)},
+          {{"--dtype", std::string(dlops::to_string(flags.dtype))},
+           {"--epochs", std::to_string(flags.epochs)},
            {"--hidden", std::to_string(flags.hidden)},
            {"--layers", std::to_string(flags.layers)},
            {"--seed", std::to_string(flags.seed)},
@@ -72,8 +77,10 @@ Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, cons
 std::int64_t resume(const dlops::Stream& stream, const LmFlags& flags, Checkpoint& checkpoint,
                     const Training& training, std::int64_t steps) {
   if (!checkpoint.restore()) return 0;
-  const auto taken =
-      dlops::item_async<std::int64_t>(stream, training.optimizer.steps_taken()).get();
+  const dlops::TensorView count = training.windows_read.present()
+                                      ? training.windows_read.view()
+                                      : training.optimizer.steps_taken();
+  const auto taken = dlops::item_async<std::int64_t>(stream, count).get();
   if (taken < 0 || taken > steps)
     throw DataError(flags.checkpoint.value(), "it is at step ", taken, ", but this run ends at ",
                     steps);
@@ -89,6 +96,7 @@ void train(const dlops::Stream& stream, LanguageModel& model, const Windows& win
   std::optional<Checkpoint> checkpoint;
   if (flags.checkpoint) checkpoint = checkpoint_of(stream, flags, text, model, training);
   const std::int64_t first = checkpoint ? resume(stream, flags, *checkpoint, training, steps) : 0;
+  round_masters(stream, model.parameters());
   if (checkpoint && first < steps) checkpoint->require_writable();
 
   const LanguageModel::State after = model.zero_state(windows.batch());
@@ -114,6 +122,8 @@ void train(const dlops::Stream& stream, LanguageModel& model, const Windows& win
     const double done = static_cast<double>(step) / static_cast<double>(schedule_steps);
     training.optimizer.set_learning_rate(peak_learning_rate * (1 - done));
     training_step.run(*window);
+    if (training.windows_read.present())
+      dlops::run(stream, dlops::Fill{training.windows_read, static_cast<double>(step + 1)});
     progress.add(step + 1, dlops::item_async<float>(stream, loss));
 
     const bool is_due = Clock::now() - last_save >= std::chrono::seconds(flags.checkpoint_seconds);
@@ -185,7 +195,8 @@ std::uint64_t run(const LmFlags& flags) {
   LanguageModel model{stream,
                       {std::ssize(text.alphabet), embedding_width, flags.hidden, flags.layers,
                        Windows::max_steps, windows.batch()},
-                      flags.seed};
+                      flags.seed,
+                      flags.dtype};
   train(stream, model, windows, text, flags);
   print_sample(stream, model, text, flags.seed);
   fmt::print("validation loss: {:.4f}\n",

@@ -32,7 +32,8 @@ void train(const dlops::Stream& stream, Mlp& model, const ImageSet& images, cons
   const std::int64_t schedule_steps = flags.epochs * batches.count();
   const std::int64_t steps = std::min(schedule_steps, flags.steps.value_or(schedule_steps));
 
-  Optimizer optimizer{stream, model.parameters(), weight_decay};
+  const double loss_scale = loss_scale_for(flags.dtype);
+  Optimizer optimizer{stream, model.parameters(), weight_decay, loss_scale};
   const dlops::Tensor loss{{}, dlops::DType::f32, stream};
   const auto learn = [&](Batch batch) {
     const dlops::TensorView& x = batch[0];
@@ -40,10 +41,11 @@ void train(const dlops::Stream& stream, Mlp& model, const ImageSet& images, cons
     // The optimizer counts its steps on the device, so each replay draws new masks.
     const dlops::ConstTensorView logits =
         model.forward(x, {.p = dropout, .step = optimizer.steps_taken()});
-    dlops::run(
-        stream,
-        dlops::CrossEntropy{
-            .logits = logits, .target = labels, .loss = loss, .grad_logits = model.grad_output()});
+    dlops::run(stream, dlops::CrossEntropy{.logits = logits,
+                                           .target = labels,
+                                           .loss = loss,
+                                           .grad_logits = model.grad_output(),
+                                           .loss_scale = loss_scale});
     model.backward();
     optimizer.step();
   };
@@ -84,7 +86,7 @@ double accuracy(const dlops::Stream& stream, Mlp& model, const ImageSet& images)
 std::uint64_t run_images(const dlops::Stream& stream, const MlpFlags& flags) {
   const ImageData data = load_images(flags.data);
   const std::vector widths{data.train.features(), hidden_width, hidden_width, ImageSet::classes};
-  Mlp model{stream, widths, batch_size, flags.seed};
+  Mlp model{stream, widths, batch_size, flags.seed, flags.dtype};
   train(stream, model, data.train, flags);
   fmt::print("test accuracy: {:.4f}\n", accuracy(stream, model, data.test));
   return weights_checksum(stream, model.parameters());
@@ -94,7 +96,7 @@ std::uint64_t run_synthetic(const dlops::Stream& stream, const Flags& flags) {
   // There is one batch and no schedule, so --steps alone decides the length if it is given.
   constexpr std::int64_t epoch_steps = 25;
   const std::int64_t steps = flags.steps.value_or(flags.epochs * epoch_steps);
-  SyntheticTask task{stream, flags.seed};
+  SyntheticTask task{stream, flags.seed, flags.dtype};
   const dlops::Graph graph = dlops::Graph::capture(stream, [&] { task.step(); });
   Progress progress{steps, epoch_steps};
   for (std::int64_t step = 1; step <= steps; ++step) {

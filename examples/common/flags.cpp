@@ -32,10 +32,17 @@ void parse(CLI::App& app, int argc, const char* const* argv, Flags& flags, CLI::
   constexpr std::int64_t max_epochs = 1'000'000;
   std::string device;
   std::string policy;
+  std::string dtype = "f32";
+  std::string math;
   app.add_option("--device", device, "Default: cuda if there is a GPU, and otherwise cpu")
       ->transform(CLI::IsMember({"cpu", "cuda"}, CLI::ignore_case));
   app.add_option("--policy", policy, "Default: DLOPS_POLICY, or safe (the same bits everywhere)")
       ->transform(CLI::IsMember({"safe", "fast"}, CLI::ignore_case));
+  app.add_option("--dtype", dtype, "Of the weights and activations. The optimizer keeps f32.")
+      ->transform(CLI::IsMember({"f32", "bf16", "f16"}, CLI::ignore_case))
+      ->capture_default_str();
+  app.add_option("--math", math, "The products' arithmetic. Default: DLOPS_MATH, or native")
+      ->transform(CLI::IsMember({"native", "ieee", "hopper", "tf32"}, CLI::ignore_case));
   app.add_option("--threads", flags.threads, "CPU threads. Default, or 0: one for each core")
       ->transform(whole_number(0, dlops::max_threads));
   app.add_option("--epochs", flags.epochs, "Passes over the data; the schedule spans them")
@@ -60,6 +67,8 @@ void parse(CLI::App& app, int argc, const char* const* argv, Flags& flags, CLI::
   if (device.empty()) flags.device = dlops::best_device();
   if (device == "cuda") flags.device = dlops::Device::cuda();
   if (!policy.empty()) flags.policy = dlops::parse_policy(policy);
+  if (!math.empty()) flags.math = dlops::parse_math(math);
+  if (dtype != "f32") flags.dtype = dtype == "f16" ? dlops::DType::f16 : dlops::DType::bf16;
 }
 
 }  // namespace

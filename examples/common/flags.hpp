@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <dlops/core/device.hpp>
+#include <dlops/core/dtype.hpp>
+#include <dlops/core/math.hpp>
 #include <dlops/core/policy.hpp>
 #include <optional>
 #include <string>
@@ -13,6 +15,9 @@ struct Flags {
   dlops::Device device{};
   /// Absent, the library's default holds, and with it DLOPS_POLICY.
   std::optional<dlops::Policy> policy{};
+  /// The same, with DLOPS_MATH.
+  std::optional<dlops::Math> math{};
+  dlops::DType dtype = dlops::DType::f32;
   int threads = 0;
   std::int64_t epochs = 1;
   std::optional<std::int64_t> steps{};

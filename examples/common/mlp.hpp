@@ -21,43 +21,47 @@ struct DropoutPlan {
 /// needs, so `forward` and `backward` allocate nothing and, on a GPU, only enqueue.
 class Mlp {
  public:
-  /// `widths` runs from the input to the output. A batch has up to `max_batch` rows.
+  /// `widths` runs from the input to the output. A batch has up to `max_batch` rows. The input and
+  /// the output are f32, and all between them has `dtype`.
   Mlp(const dlops::Stream& stream, const std::vector<std::int64_t>& widths, std::int64_t max_batch,
-      std::uint64_t seed)
+      std::uint64_t seed, dlops::DType dtype = dlops::DType::f32)
       : stream_(stream), seed_(seed) {
-    constexpr auto f32 = dlops::DType::f32;
+    if (dlops::is_narrow(dtype)) narrow_x_ = {{max_batch, widths.front()}, dtype, stream};
     for (std::uint32_t index = 0; index + 1 < widths.size(); ++index) {
       const std::int64_t in = widths[index];
       const std::int64_t out = widths[index + 1];
       const bool hidden = index + 2 < widths.size();
-      Layer layer{.weight{{out, in}, f32, stream},
-                  .bias = dlops::Tensor::zeros({out}, f32, stream),
-                  .y{{max_batch, out}, f32, stream},
-                  .grad_weight{{out, in}, f32, stream},
-                  .grad_bias{{out}, f32, stream},
-                  .grad_y{{max_batch, out}, f32, stream},
+      Layer layer{.weight = new_parameter(stream, {out, in}, dtype, tensors_),
+                  .bias = new_parameter(stream, {out}, dtype, tensors_),
+                  .y{{max_batch, out}, hidden ? dtype : dlops::DType::f32, stream},
+                  .grad_y{{max_batch, out}, dtype, stream},
                   .activation = hidden ? dlops::Activation::relu : dlops::Activation::none};
       // Unlike exp or pow, sqrt is correctly rounded, and so the same on every machine.
       const double bound = 1 / std::sqrt(static_cast<double>(in));
-      dlops::run(stream, dlops::FillUniform{.out = layer.weight,
+      dlops::run(stream, dlops::FillUniform{.out = layer.weight.exact(),
                                             .low = -bound,
                                             .high = bound,
                                             .key = {.seed = seed, .layer = index}});
-      parameters_.push_back({layer.weight, layer.grad_weight});
-      parameters_.push_back({layer.bias, layer.grad_bias});
+      parameters_.push_back(layer.weight);
+      parameters_.push_back(layer.bias);
       layers_.push_back(std::move(layer));
     }
+    round_masters(stream, parameters_);
   }
 
   /// Returns the output for `x`, which the next call overwrites.
   dlops::ConstTensorView forward(const dlops::ConstTensorView& x, const DropoutPlan& dropout = {}) {
     x_ = x;
+    if (narrow_x_.present()) {
+      dlops::run(stream_, dlops::Copy{x, batch_rows(narrow_x_)});
+      x_ = batch_rows(narrow_x_);
+    }
     dropout_ = dropout;
     for (std::size_t index = 0; index < layers_.size(); ++index) {
       const Layer& layer = layers_[index];
       dlops::run(stream_, dlops::DenseForward{.x = input_of(index),
-                                              .weight = layer.weight,
-                                              .bias = layer.bias,
+                                              .weight = layer.weight.value,
+                                              .bias = layer.bias.value,
                                               .y = batch_rows(layer.y),
                                               .activation = layer.activation});
       drop(index, layer.y);
@@ -76,12 +80,12 @@ class Mlp {
       // An absent view leaves a gradient out: nothing needs that of the model's input.
       const auto grad_x = index > 0 ? batch_rows(layers_[index - 1].grad_y) : dlops::TensorView{};
       dlops::run(stream_, dlops::DenseBackward{.x = input_of(index),
-                                               .weight = layer.weight,
+                                               .weight = layer.weight.value,
                                                .y = batch_rows(layer.y),
                                                .grad_y = batch_rows(layer.grad_y),
                                                .grad_x = grad_x,
-                                               .grad_weight = layer.grad_weight,
-                                               .grad_bias = layer.grad_bias,
+                                               .grad_weight = layer.weight.gradient,
+                                               .grad_bias = layer.bias.gradient,
                                                .activation = layer.activation});
     }
   }
@@ -90,8 +94,8 @@ class Mlp {
 
  private:
   struct Layer {
-    dlops::Tensor weight, bias, y;
-    dlops::Tensor grad_weight, grad_bias, grad_y;
+    Parameter weight, bias;
+    dlops::Tensor y, grad_y;
     dlops::Activation activation;
   };
 
@@ -115,6 +119,8 @@ class Mlp {
 
   dlops::Stream stream_;
   std::uint64_t seed_;
+  std::vector<dlops::Tensor> tensors_;
+  dlops::Tensor narrow_x_;
   std::vector<Layer> layers_;
   std::vector<Parameter> parameters_;
   dlops::ConstTensorView x_;

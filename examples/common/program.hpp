@@ -16,9 +16,12 @@ namespace examples {
 
 inline dlops::Stream open_stream(const Flags& flags) {
   if (flags.policy) dlops::set_policy(*flags.policy);
+  if (flags.math) dlops::set_math(*flags.math);
   dlops::Stream stream{flags.device, {.threads = flags.threads}};
-  fmt::print("device: {}, threads: {}, policy: {}\n", dlops::device_name(stream.device()),
-             stream.threads(), dlops::to_string(dlops::current_policy()));
+  fmt::print("device: {}, threads: {}, policy: {}, dtype: {}, math: {}\n",
+             dlops::device_name(stream.device()), stream.threads(),
+             dlops::to_string(dlops::current_policy()), dlops::to_string(flags.dtype),
+             dlops::to_string(dlops::current_math()));
   return stream;
 }
 

@@ -17,9 +17,11 @@ class SyntheticTask {
   static constexpr std::int64_t hidden = 256;
   static constexpr double learning_rate = 0.01;
 
-  SyntheticTask(const dlops::Stream& stream, std::uint64_t seed)
+  SyntheticTask(const dlops::Stream& stream, std::uint64_t seed,
+                dlops::DType dtype = dlops::DType::f32)
       : stream_(stream),
-        model_(stream, {features, hidden, hidden, 1}, batch, seed),
+        model_(stream, {features, hidden, hidden, 1}, batch, seed, dtype),
+        loss_scale_(loss_scale_for(dtype)),
         x_({batch, features}, dlops::DType::f32, stream),
         target_({batch, 1}, dlops::DType::f32, stream),
         loss_(dlops::Tensor::zeros({}, dlops::DType::f32, stream)) {
@@ -32,8 +34,8 @@ class SyntheticTask {
         stream,
         dlops::DenseForward{
             .x = x_, .weight = teacher, .y = target_, .activation = dlops::Activation::tanh});
-    for (const auto& [value, gradient] : model_.parameters()) {
-      parameters_.push_back({.weight = value, .gradient = gradient});
+    for (const auto& [value, gradient, master] : model_.parameters()) {
+      parameters_.push_back({.weight = value, .gradient = gradient, .master_weight = master});
     }
   }
 
@@ -43,9 +45,13 @@ class SyntheticTask {
     dlops::run(stream_, dlops::MseLoss{.input = prediction,
                                        .target = target_,
                                        .loss = loss_,
-                                       .grad_input = model_.grad_output()});
+                                       .grad_input = model_.grad_output(),
+                                       .loss_scale = loss_scale_});
     model_.backward();
-    dlops::run(stream_, dlops::Sgd{.parameters = parameters_, .learning_rate = learning_rate});
+    dlops::run(stream_, dlops::Sgd{.parameters = parameters_,
+                                   .learning_rate = learning_rate,
+                                   .loss_scale = loss_scale_,
+                                   .skip_nonfinite = loss_scale_ != 1});
   }
 
   /// The last step's loss.
@@ -58,6 +64,7 @@ class SyntheticTask {
  private:
   dlops::Stream stream_;
   Mlp model_;
+  double loss_scale_;
   dlops::Tensor x_;
   dlops::Tensor target_;
   dlops::Tensor loss_;

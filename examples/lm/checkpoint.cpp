@@ -46,6 +46,7 @@ void check_settings(const std::filesystem::path& path, Safetensors& file,
     throw DataError(path, "its format is version ", as_json(file.metadata[format_key]),
                     ", but this program reads version ", format_version);
   }
+  file.metadata.try_emplace("--dtype", "f32");
   for (const auto& [name, value] : settings) {
     if (file.metadata[name] == value) continue;
     throw DataError(path, "from another run: its ", name, " is ", as_json(file.metadata[name]),

@@ -24,8 +24,10 @@ class LanguageModel {
     dlops::Tensor h, c;
   };
 
-  LanguageModel(const dlops::Stream& stream, const Sizes& sizes, std::uint64_t seed)
-      : stream_(stream), sizes_(sizes), seed_(seed) {
+  /// The logits and the cell state are f32 whatever the `dtype`.
+  LanguageModel(const dlops::Stream& stream, const Sizes& sizes, std::uint64_t seed,
+                dlops::DType dtype)
+      : stream_(stream), sizes_(sizes), seed_(seed), dtype_(dtype) {
     // The names are those of PyTorch's modules.
     table_ = add_parameter("embedding.weight", {sizes.alphabet, sizes.embedding}, 1);
     const double bound = 1 / std::sqrt(static_cast<double>(sizes.hidden));
@@ -42,23 +44,25 @@ class LanguageModel {
     }
     decoder_ = add_parameter("decoder.weight", {sizes.alphabet, sizes.hidden}, bound);
     decoder_bias_ = add_parameter("decoder.bias", {sizes.alphabet}, bound);
+    round_masters(stream, parameters_);
 
     const std::int64_t rows = sizes.max_steps * sizes.max_batch;
-    const auto add_buffer = [&](std::int64_t columns) {
-      return Parameter{add_tensor({rows, columns}), add_tensor({rows, columns})};
+    const auto add_buffer = [&](std::int64_t columns, dlops::DType of_values) {
+      return Parameter{add_tensor({rows, columns}, of_values), add_tensor({rows, columns}, dtype)};
     };
-    embedded_ = add_buffer(sizes.embedding);
-    output_ = add_buffer(sizes.hidden);
-    logits_ = add_buffer(sizes.alphabet);
-    dropped_ = add_tensor({rows, sizes.hidden});
+    embedded_ = add_buffer(sizes.embedding, dtype);
+    output_ = add_buffer(sizes.hidden, dtype);
+    logits_ = add_buffer(sizes.alphabet, f32);
+    dropped_ = add_tensor({rows, sizes.hidden}, dtype);
     const dlops::TensorView largest =
         embedded_.value.reshape({sizes.max_steps, sizes.max_batch, sizes.embedding});
-    saved_.memory = add_tensor({dlops::saved_size({.x = largest, .weights = weights_})});
+    saved_.memory = add_tensor({dlops::saved_size({.x = largest, .weights = weights_})}, f32);
   }
 
   [[nodiscard]] State zero_state(std::int64_t batch) const {
     const dlops::Dims shape{sizes_.layers, batch, sizes_.hidden};
-    return {dlops::Tensor::zeros(shape, f32, stream_), dlops::Tensor::zeros(shape, f32, stream_)};
+    return {dlops::Tensor::zeros(shape, dtype_, stream_),
+            dlops::Tensor::zeros(shape, f32, stream_)};
   }
 
   /// Takes ids of [steps, batch], and advances the state in place. The next call overwrites the
@@ -97,7 +101,8 @@ class LanguageModel {
     dlops::run(stream_, dlops::CrossEntropy{.logits = decode(dropped).transpose(),
                                             .target = targets,
                                             .loss = loss,
-                                            .grad_logits = grad_logits.transpose()});
+                                            .grad_logits = grad_logits.transpose(),
+                                            .loss_scale = loss_scale()});
     dlops::run(stream_, dlops::DenseBackward{.x = dropped,
                                              .weight = decoder_.value,
                                              .grad_y = grad_logits,
@@ -113,21 +118,23 @@ class LanguageModel {
                             .ids = ids, .grad_y = grad_embedded, .grad_weight = table_.gradient});
   }
 
+  /// What `learn` has multiplied the gradients by.
+  [[nodiscard]] double loss_scale() const { return loss_scale_for(dtype_); }
   [[nodiscard]] const std::vector<Parameter>& parameters() const { return parameters_; }
   [[nodiscard]] const std::vector<std::string>& parameter_names() const { return names_; }
 
  private:
   static constexpr auto f32 = dlops::DType::f32;
 
-  dlops::TensorView add_tensor(const dlops::Dims& shape) {
-    return tensors_.emplace_back(shape, f32, stream_).view();
+  dlops::TensorView add_tensor(const dlops::Dims& shape, dlops::DType dtype) {
+    return tensors_.emplace_back(shape, dtype, stream_).view();
   }
 
   Parameter add_parameter(const std::string& name, const dlops::Dims& shape, double bound) {
     const dlops::RandomKey key{.seed = seed_, .layer = static_cast<std::uint32_t>(names_.size())};
-    const Parameter parameter{add_tensor(shape), add_tensor(shape)};
+    const Parameter parameter = new_parameter(stream_, shape, dtype_, tensors_);
     dlops::run(stream_, dlops::FillUniform{
-                            .out = parameter.value, .low = -bound, .high = bound, .key = key});
+                            .out = parameter.exact(), .low = -bound, .high = bound, .key = key});
     names_.push_back(name);
     return parameters_.emplace_back(parameter);
   }
@@ -163,6 +170,7 @@ class LanguageModel {
   dlops::Stream stream_;
   Sizes sizes_;
   std::uint64_t seed_;
+  dlops::DType dtype_;
   std::vector<dlops::Tensor> tensors_;
   std::vector<Parameter> parameters_;
   std::vector<std::string> names_;

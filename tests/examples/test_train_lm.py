@@ -277,6 +277,33 @@ class BadCheckpoints(Case):
         self.assertIn("--checkpoint: the name is empty", result.stderr)
 
 
+class Narrow(Case):
+    def test_each_dtype_learns(self):
+        self.text.write_bytes("é日本\n".encode() * 40)
+        for dtype in ("bf16", "f16"):
+            output = self.train(f"--hidden 16 --layers 1 --epochs 150 --dtype {dtype}")
+            self.assertLess(validation_loss(output), 0.3)
+
+    def test_each_precision_has_its_own_checksum_in_pieces_too(self):
+        found = {checksum(self.train("--math hopper"))}
+        self.assertEqual(found, {checksum(self.train())})
+        for flags in ("--dtype bf16", "--dtype bf16 --math hopper", "--dtype F16 --math Hopper"):
+            with self.subTest(flags):
+                self.checkpoint.unlink(missing_ok=True)
+                whole = checksum(self.train(flags))
+                self.assertNotIn(whole, found)
+                found.add(whole)
+                self.train(f"{flags} --steps 3 --threads 3", saves=True)
+                self.assertEqual(checksum(self.train(f"{flags} --threads 1", saves=True)), whole)
+
+    def test_a_checkpoint_keeps_f32_weights_and_its_dtype(self):
+        self.train("--dtype bf16 --steps 1", saves=True)
+        before = self.checkpoint.read_bytes()
+        self.assertEqual(split_checkpoint(before)[0]["decoder.weight"]["dtype"], "F32")
+        self.assert_refused(self.checkpoint, 'its --dtype is "bf16"', saves=True)
+        self.assertEqual(self.checkpoint.read_bytes(), before)
+
+
 class Gpu(Case):
     def test_a_run_stopped_on_the_gpu_resumes_on_the_cpu(self):
         probe = [os.environ["TRAIN_LM"], "--synthetic", "--hidden", "1", "--steps", "0"]

@@ -109,6 +109,27 @@ class Reproducibility(unittest.TestCase):
         self.assertFalse(set(both_checksums("--device cpu --seed 1")) & set(self.expected))
 
 
+class Narrow(unittest.TestCase):
+    def test_each_dtype_learns(self):
+        for dtype in ("bf16", "f16"):
+            output = train(f"--device cpu --epochs 8 --dtype {dtype}", GOOD)
+            self.assertGreater(accuracy(output), 0.95)
+
+    def test_a_replay_has_its_own_checksum_on_any_threads(self):
+        def checksum_of(flags, **variables):
+            return checksum(train(f"--device cpu --steps 1 --dtype bf16 {flags}", GOOD, **variables))
+
+        replayed = checksum_of("--math hopper --threads 1")
+        self.assertEqual(checksum_of("--threads 3", DLOPS_MATH="hopper"), replayed)
+        self.assertNotEqual(checksum_of("--math ieee", DLOPS_MATH="hopper"), replayed)
+
+    def test_a_bad_choice_is_named(self):
+        for flag in ("--dtype", "--math"):
+            result = run(f"--synthetic {flag} fp8")
+            self.assertEqual(result.returncode, 2)
+            self.assertIn(f"{flag}: fp8", result.stderr)
+
+
 class Gpu(unittest.TestCase):
     def test_gives_the_weights_of_the_cpu(self):
         if train("--synthetic --steps 0").startswith("device: CPU"):
