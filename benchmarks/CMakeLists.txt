@@ -26,6 +26,8 @@ function(dlops_add_benchmark name)
   dlops_compile_options(${name})
 endfunction()
 
+dlops_add_benchmark(narrow_cpu narrow_cpu.cpp)
+set_source_files_properties(narrow_cpu.cpp PROPERTIES COMPILE_OPTIONS -O0)  # it only makes calls
 dlops_add_benchmark(overhead_cpu host_overhead.cpp common/launches_cpu.cpp)
 
 add_library(torch_bridge MODULE torch_bridge.cpp)
