@@ -62,6 +62,8 @@ Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, cons
     tensors["exp_avg." + name] = parameter.exp_avg;
     tensors["exp_avg_sq." + name] = parameter.exp_avg_sq;
   }
+  const bool replays =
+      dlops::is_narrow(flags.dtype) && dlops::current_math() == dlops::Math::hopper;
   return {flags.checkpoint.value(),
           stream,
           {{"--dtype", std::string(dlops::to_string(flags.dtype))},
@@ -69,6 +71,7 @@ Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, cons
            {"--hidden", std::to_string(flags.hidden)},
            {"--layers", std::to_string(flags.layers)},
            {"--seed", std::to_string(flags.seed)},
+           {"arithmetic", replays ? "hopper" : "ieee"},
            {"text_checksum", fmt::format("{:016x}", text.checksum())}},
           tensors};
 }
@@ -135,6 +138,7 @@ void train(const dlops::Stream& stream, LanguageModel& model, const Windows& win
   }
   progress.flush();
   if (checkpoint && (first < steps || steps == 0)) checkpoint->save();
+  report_skipped(stream, flags, steps, training.optimizer.steps_taken());
 }
 
 /// In nats a character.

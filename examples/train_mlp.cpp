@@ -62,6 +62,7 @@ void train(const dlops::Stream& stream, Mlp& model, const ImageSet& images, cons
     progress.add(step + 1, dlops::item_async<float>(stream, loss));
   }
   progress.flush();
+  report_skipped(stream, flags, steps, optimizer.steps_taken());
 }
 
 double accuracy(const dlops::Stream& stream, Mlp& model, const ImageSet& images) {
@@ -105,6 +106,7 @@ std::uint64_t run_synthetic(const dlops::Stream& stream, const Flags& flags) {
     if (progress.ends_line(step)) progress.add(step, task.loss());
   }
   progress.flush();
+  report_skipped(stream, flags, steps, task.steps_taken());
   return weights_checksum(stream, task.model().parameters());
 }
 

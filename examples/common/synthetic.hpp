@@ -25,6 +25,7 @@ class SyntheticTask {
         x_({batch, features}, dlops::DType::f32, stream),
         target_({batch, 1}, dlops::DType::f32, stream),
         loss_(dlops::Tensor::zeros({}, dlops::DType::f32, stream)) {
+    if (loss_scale_ != 1) steps_taken_ = dlops::Tensor::zeros({}, dlops::DType::i64, stream);
     // The targets come from a random teacher, so that there is something to learn.
     const dlops::Tensor teacher{{1, features}, dlops::DType::f32, stream};
     dlops::run(stream, dlops::FillNormal{.out = x_, .key = {.seed = seed, .layer = 0}});
@@ -50,6 +51,7 @@ class SyntheticTask {
     model_.backward();
     dlops::run(stream_, dlops::Sgd{.parameters = parameters_,
                                    .learning_rate = learning_rate,
+                                   .step = steps_taken_,
                                    .loss_scale = loss_scale_,
                                    .skip_nonfinite = loss_scale_ != 1});
   }
@@ -60,6 +62,8 @@ class SyntheticTask {
   }
 
   [[nodiscard]] const Mlp& model() const { return model_; }
+  /// Present only where steps may be skipped.
+  [[nodiscard]] dlops::TensorView steps_taken() const { return steps_taken_; }
 
  private:
   dlops::Stream stream_;
@@ -68,6 +72,7 @@ class SyntheticTask {
   dlops::Tensor x_;
   dlops::Tensor target_;
   dlops::Tensor loss_;
+  dlops::Tensor steps_taken_;
   std::vector<dlops::SgdParameter> parameters_;
 };
 

@@ -47,6 +47,7 @@ void check_settings(const std::filesystem::path& path, Safetensors& file,
                     ", but this program reads version ", format_version);
   }
   file.metadata.try_emplace("--dtype", "f32");
+  file.metadata.try_emplace("arithmetic", "ieee");
   for (const auto& [name, value] : settings) {
     if (file.metadata[name] == value) continue;
     throw DataError(path, "from another run: its ", name, " is ", as_json(file.metadata[name]),

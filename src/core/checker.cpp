@@ -127,6 +127,15 @@ void Checker::finish() {
   }
 }
 
+void Checker::note_unusual(const char* field, DType dtype) {
+  const bool is_noted =
+      index_ > 0 && std::any_of(unusual_, unusual_ + unusual_count_, [&](const auto& noted) {
+        return noted.list == list_ && noted.field == field && noted.dtype == dtype;
+      });
+  if (!is_noted && unusual_count_ < std::ssize(unusual_))
+    unusual_[unusual_count_++] = {list_, index_, field, dtype};
+}
+
 std::string Checker::unusual_dtypes() const {
   std::string text;
   for (const auto& [list, index, field, dtype] : std::span(unusual_, unusual_count_)) {

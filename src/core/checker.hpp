@@ -137,7 +137,8 @@ class Checker {
   /// The caller's scratch, which counts as an output.
   void scratch(std::span<std::byte> memory);
 
-  /// Such as "bias is f64, x is f16": the first views of real numbers that are not f32.
+  /// Such as "bias is f64, x is f16": the views of real numbers that are not f32. In a list, only
+  /// the first of each field and dtype.
   [[nodiscard]] std::string unusual_dtypes() const;
 
   /// Refuses an output that overlaps another argument.
@@ -162,9 +163,8 @@ class Checker {
   bool add(const char* field, const BasicView<Void>& view, Need need, Access access) {
     if (view.present()) {
       add(field, view.data(), view.dtype(), view, view.device(), access);
-      if (view.dtype() != DType::f32 && !is_integer(view.dtype()) &&
-          unusual_count_ < std::ssize(unusual_))
-        unusual_[unusual_count_++] = {list_, index_, field, view.dtype()};
+      if (view.dtype() != DType::f32 && !is_integer(view.dtype()))
+        note_unusual(field, view.dtype());
     } else if (need == Need::required) {
       fail(field, "is required");
     }
@@ -173,6 +173,7 @@ class Checker {
   void add(const char* field, const void* data, DType dtype, const Layout& layout, Device device,
            Access access);
   void add_viewed(const ViewedValue& value);
+  void note_unusual(const char* field, DType dtype);
   [[noreturn]] void throw_invalid(const std::string& argument, const std::string& problem) const;
 
   std::string_view op_;
@@ -185,7 +186,7 @@ class Checker {
     std::int32_t index;
     const char* field;
     DType dtype;
-  } unusual_[12];
+  } unusual_[32];
   int unusual_count_ = 0;
   const char* list_ = "";
   std::int32_t index_ = -1;

@@ -43,8 +43,8 @@ void narrow(const float* from, std::int64_t stride, Narrow* to, std::int64_t to_
 }
 
 template <std::size_t Bytes>
-void copy_bits(Source from, std::int64_t from_stride, Destination to, std::int64_t to_stride,
-               std::int64_t count) {
+void copy_run(Source from, std::int64_t from_stride, Destination to, std::int64_t to_stride,
+              std::int64_t count) {
   if (from_stride == 1 && to_stride == 1) {
     std::memcpy(to.raw, from.raw, count * Bytes);
     return;
@@ -59,7 +59,7 @@ void convert_run(Source from, std::int64_t from_stride, Destination to, std::int
   using numerics::F16;
   if (count == 0) return;
   if (from.dtype == to.dtype) {
-    (from.is_f32() ? copy_bits<4> : copy_bits<2>)(from, from_stride, to, to_stride, count);
+    (from.is_f32() ? copy_run<4> : copy_run<2>)(from, from_stride, to, to_stride, count);
   } else if (to.is_f32()) {
     from.dtype == DType::f16 ? widen(from.as<F16>(), from_stride, to.as(), to_stride, count)
                              : widen(from.as<Bf16>(), from_stride, to.as(), to_stride, count);

@@ -301,7 +301,13 @@ class Narrow(Case):
         before = self.checkpoint.read_bytes()
         self.assertEqual(split_checkpoint(before)[0]["decoder.weight"]["dtype"], "F32")
         self.assert_refused(self.checkpoint, 'its --dtype is "bf16"', saves=True)
+        replay = "--dtype bf16 --math hopper"
+        self.assert_refused(self.checkpoint, 'its arithmetic is "ieee"', replay, saves=True)
         self.assertEqual(self.checkpoint.read_bytes(), before)
+
+    def test_only_f16_reports_skipped_steps(self):
+        self.assertIn("steps skipped for overflow: 0\n", self.train("--dtype f16 --steps 2"))
+        self.assertNotIn("skipped", self.train("--dtype bf16 --steps 2"))
 
 
 class Gpu(Case):

@@ -123,6 +123,15 @@ class Narrow(unittest.TestCase):
         self.assertEqual(checksum_of("--threads 3", DLOPS_MATH="hopper"), replayed)
         self.assertNotEqual(checksum_of("--math ieee", DLOPS_MATH="hopper"), replayed)
 
+    def test_f16_reports_skipped_steps(self):
+        output = train("--device cpu --synthetic --steps 2 --dtype f16")
+        self.assertIn("steps skipped for overflow: 0\n", output)
+
+    def test_a_gpu_is_refused(self):
+        result = run("--device cuda --synthetic --dtype bf16")
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("--dtype bf16 needs --device cpu", result.stderr)
+
     def test_a_bad_choice_is_named(self):
         for flag in ("--dtype", "--math"):
             result = run(f"--synthetic {flag} fp8")

@@ -16,6 +16,7 @@ struct DLOPS_API Copy {
 };
 
 /// Sets every element. `value` must be within the dtype's range, and whole for an integer.
+/// For f16 and bf16 it is rounded to f32 first.
 struct DLOPS_API Fill {
   static constexpr std::string_view name = "Fill";
 

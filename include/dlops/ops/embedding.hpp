@@ -40,7 +40,7 @@ struct DLOPS_API EmbeddingBackward {
 };
 
 /// PyTorch's `max_norm`: scales each row that `ids` names, once, so that its norm is at most
-/// `max_norm`. Run it before the forward, of bags too.
+/// `max_norm`. Run it before the forward, of bags too, and on the table's `master_weight` if any.
 struct DLOPS_API EmbeddingRenorm {
   static constexpr std::string_view name = "EmbeddingRenorm";
 

@@ -18,7 +18,8 @@ struct RandomKey {
   std::uint32_t layer = 0;
 };
 
-/// Draws from [low, high). An element's value depends only on the key and its row-major position.
+/// Draws from [low, high), both rounded to the dtype. An element's value depends only on the key
+/// and its row-major position.
 struct DLOPS_API FillUniform {
   static constexpr std::string_view name = "FillUniform";
 

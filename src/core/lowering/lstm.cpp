@@ -24,7 +24,7 @@ void LstmPass::multiply(numerics::MixedProduct product) const {
   submit(product, workspace_, routines_.multiply);
 }
 
-numerics::Matrix<const float> LstmPass::floats_of(const ConstTensorView& weight) {
+numerics::Matrix<const float> LstmPass::widened(const ConstTensorView& weight) {
   if (!is_narrow(weight.dtype())) return matrix_of(weight).as();
   return {workspace_.packed<float>(weight), weight.rank() == 2 ? weight.size(1) : 0, 1};
 }

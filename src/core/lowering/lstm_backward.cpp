@@ -75,8 +75,8 @@ class BackwardPass : LstmPass {
     problem.accumulates_c0 = grad_c0_.accumulate;
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const std::int64_t cell = (layer * sizes_.directions) + direction;
-      problem.directions[direction] = {.weight_hh = floats_of(op_.weights[cell].weight_hh),
-                                       .weight_hr = floats_of(op_.weights[cell].weight_hr),
+      problem.directions[direction] = {.weight_hh = widened(op_.weights[cell].weight_hh),
+                                       .weight_hr = widened(op_.weights[cell].weight_hr),
                                        .c0 = state_of(c0_, cell, sizes_.hidden),
                                        .gates = saved(sizes_.saved_gates(cell), sizes_.gates()),
                                        .cells = saved(sizes_.saved_cells(cell), sizes_.hidden),

@@ -55,9 +55,9 @@ class ForwardPass : LstmPass {
       const std::int64_t cell = (layer * sizes_.directions) + direction;
       const LstmWeights& weights = op_.weights[cell];
       problem.directions[direction] = {
-          .weight_hh = floats_of(weights.weight_hh),
-          .weight_hr = floats_of(weights.weight_hr),
-          .bias_hh = floats_of(weights.bias_hh),
+          .weight_hh = widened(weights.weight_hh),
+          .weight_hr = widened(weights.weight_hr),
+          .bias_hh = widened(weights.bias_hh),
           .h0 = state_of(h0_, cell, sizes_.width),
           .c0 = state_of(c0_, cell, sizes_.hidden),
           .gates = saves_ ? saved(sizes_.saved_gates(cell), sizes_.gates()) : take(sizes_.gates()),

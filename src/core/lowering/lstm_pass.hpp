@@ -57,7 +57,7 @@ class LstmPass {
   }
 
   /// A weight or a bias of the recurrence.
-  Matrix<const float> floats_of(const ConstTensorView& weight);
+  Matrix<const float> widened(const ConstTensorView& weight);
 
   /// One cell's part of a packed state.
   template <class T>

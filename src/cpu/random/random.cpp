@@ -1,6 +1,7 @@
 
 #include "core/lowering/random.hpp"
 #include "core/lowering/dropout.hpp"
+#include "cpu/floats.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/specialise.hpp"
@@ -23,7 +24,7 @@ using numerics::PhiloxWords;
 constexpr int batch = 256;
 
 template <class Distribution>
-void fill_packed(float* out, std::int64_t size, Distribution distribution, float ceiling,
+void fill_packed(Destination out, std::int64_t size, Distribution distribution, float ceiling,
                  const RandomKey& key, detail::StreamState& stream) {
   const numerics::PhiloxKey derived = numerics::derive_key(key, Distribution::purpose);
   parallel_ranges(stream.threads, size, task_elements, [=](std::int64_t begin, std::int64_t end) {
@@ -38,18 +39,20 @@ void fill_packed(float* out, std::int64_t size, Distribution distribution, float
         values[(4 * call) + 2] = draws.third;
         values[(4 * call) + 3] = draws.fourth;
       }
-      for (int i = 0; i < count; ++i) out[begin + i] = values[i] > ceiling ? ceiling : values[i];
+      for (int i = 0; i < count; ++i) values[i] = values[i] > ceiling ? ceiling : values[i];
+      convert(values, 1, out + begin, 1, count);
     }
   });
 }
 
 template <class Op>
 void fill(const Op& op, float ceiling, core::Workspace workspace) {
-  core::lower_random(op, workspace,
-                     [=](float* out, std::int64_t size, auto distribution, const RandomKey& key,
-                         detail::StreamState& stream) {
-                       fill_packed(out, size, distribution, ceiling, key, stream);
-                     });
+  core::lower_random<numerics::AnyFloat>(op, workspace,
+                                         [=](Destination out, std::int64_t size, auto distribution,
+                                             const RandomKey& key, detail::StreamState& stream) {
+                                           fill_packed(out, size, distribution, ceiling, key,
+                                                       stream);
+                                         });
 }
 
 void fill_uniform(const FillUniform& op, core::Workspace workspace) {
