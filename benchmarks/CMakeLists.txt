@@ -2,7 +2,6 @@ if(NOT DLOPS_EXAMPLES)
   message(FATAL_ERROR "DLOPS_BENCHMARKS needs DLOPS_EXAMPLES: the benchmarks time their models.")
 endif()
 dlops_require(CLI11 libcli11-dev CONFIG)
-dlops_require(nlohmann_json nlohmann-json3-dev CONFIG)
 
 add_library(dlops_benchmark_program STATIC common/program.cpp)
 target_include_directories(dlops_benchmark_program PUBLIC .)

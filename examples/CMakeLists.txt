@@ -1,6 +1,5 @@
 dlops_require(CLI11 libcli11-dev CONFIG)
 dlops_require(ZLIB zlib1g-dev)
-dlops_require(nlohmann_json nlohmann-json3-dev CONFIG)
 
 # The models and their training steps, which the benchmarks time too.
 add_library(dlops_example_models INTERFACE)

@@ -1,6 +1,7 @@
 # Always shared, so that a program that links dlops sees none of its dependencies.
 add_library(dlops SHARED
   core/bad_index.cpp
+  core/call.cpp
   core/checker.cpp
   core/layout.cpp
   core/libraries.cpp
@@ -44,7 +45,12 @@ add_library(dlops SHARED
   runtime/tensor.cpp
   runtime/timeline.cpp
   runtime/transfer.cpp
-  runtime/verification.cpp)
+  runtime/verification.cpp
+  tuning/choices.cpp
+  tuning/contest.cpp
+  tuning/file.cpp
+  tuning/problem.cpp
+  tuning/stand_in.cpp)
 add_library(dlops::dlops ALIAS dlops)
 
 # A minor release may append a field to an op, after which programs need a rebuild.
@@ -56,14 +62,15 @@ target_compile_features(dlops INTERFACE cxx_std_20)
 target_include_directories(dlops
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(dlops PRIVATE fmt::fmt spdlog::spdlog_header_only Threads::Threads
-  ${CMAKE_DL_LIBS})
+target_link_libraries(dlops PRIVATE fmt::fmt nlohmann_json::nlohmann_json
+  spdlog::spdlog_header_only Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(dlops PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
 set_property(SOURCE core/text.cpp PROPERTY COMPILE_DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
 dlops_compile_options(dlops)
 if(DLOPS_SANITIZE)
-  # Optimising an instrumented spdlog takes half a minute.
-  set_source_files_properties(core/log.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+  # Optimising an instrumented spdlog, or JSON library, takes half a minute.
+  set_source_files_properties(core/log.cpp tuning/file.cpp PROPERTIES
+    COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
   # Only here, because ccache cannot keep what is compiled with one.
   target_precompile_headers(dlops PRIVATE
     <algorithm> <cmath> <deque> <map> <mutex> <thread> <fmt/core.h> <dlops/dlops.hpp>)

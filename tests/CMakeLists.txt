@@ -115,7 +115,10 @@ add_executable(dlops_tests
   support/layouts.cpp
   support/lstm.cpp
   support/precision.cpp
-  support/training.cpp)
+  support/training.cpp
+  tuning/choice_test.cpp
+  tuning/every_op_test.cpp
+  tuning/file_test.cpp)
 dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops)
 target_precompile_headers(dlops_tests PRIVATE support/catch.hpp <variant>)
@@ -150,6 +153,7 @@ foreach(area contract gemm dense loss update elementwise embedding lstm gradient
   dlops_add_test(${area} gpu)
 endforeach()
 dlops_add_test(suite cpu)
+dlops_add_test(tuning cpu)
 dlops_add_test(cuda gpu)
 
 if(DLOPS_EXAMPLES)

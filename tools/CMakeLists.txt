@@ -1,5 +1,4 @@
 dlops_require(CLI11 libcli11-dev CONFIG)
-dlops_require(nlohmann_json nlohmann-json3-dev CONFIG)
 
 # The whole command, which the tests also link with faults of their own.
 add_library(dlops_command_objects OBJECT info.cpp main.cpp problems.cpp selftest.cpp stage.cpp)

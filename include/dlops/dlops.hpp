@@ -10,6 +10,7 @@
 #include "dlops/core/policy.hpp"
 #include "dlops/core/run.hpp"
 #include "dlops/core/scalar.hpp"
+#include "dlops/core/tuning.hpp"
 #include "dlops/core/verification.hpp"
 #include "dlops/core/version.hpp"
 #include "dlops/core/view.hpp"

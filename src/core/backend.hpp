@@ -33,6 +33,8 @@ struct Backend {
   void (*begin_range)(const char* name) = [](const char*) {};
   void (*end_range)() = [] {};
   Floats floats = Floats::f32;
+  /// Whether Fast times the kernels. If not, it takes the first that fits.
+  bool tunes = false;
 };
 
 extern const Backend cpu_backend;

@@ -81,7 +81,7 @@ void Checker::add_viewed(const ViewedValue& value) {
 }
 
 void Checker::add(const char* field, const void* data, DType dtype, const Layout& layout,
-                  Device device, Access access) {
+                  Device device, Access access, Holder holder) {
   if (device != device_) {
     fail(field, "is on {}, but the stream is on {}", to_string(device), to_string(device_));
   }
@@ -94,7 +94,15 @@ void Checker::add(const char* field, const void* data, DType dtype, const Layout
   const auto address = reinterpret_cast<std::uintptr_t>(data);
   footprints_.push_back({address + (layout.lowest_offset() * bytes),
                          address + ((layout.highest_offset() + 1) * bytes), &layout,
-                         static_cast<std::uint8_t>(bytes), dtype, access, index_, list_, field});
+                         static_cast<std::uint8_t>(bytes), dtype, access, index_, list_, field,
+                         nullptr, nullptr, holder, static_cast<std::uint32_t>(footprints_.size())});
+}
+
+void Checker::in_place(const ConstTensorView& input, const Layout& output) {
+  const auto found = std::ranges::find(footprints_, &output, &Footprint::layout);
+  if (found == footprints_.end()) return;
+  found->access = Access::update;
+  found->same_input = &input;
 }
 
 void Checker::scratch(std::span<std::byte> memory) {

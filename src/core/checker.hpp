@@ -59,6 +59,8 @@ class Checker {
     if (!footprints_.empty() && footprints_.back().layout == &output)
       footprints_.back().access = Access::update;
   }
+  /// Says that `input`, which it does not name, is the same view as an output that it has named.
+  void in_place(const ConstTensorView& input, const Layout& output);
   /// Says that of the table that it has just named, the op updates only the rows with these ids.
   void only_rows(const Layout& table, const ConstTensorView& ids) {
     if (!footprints_.empty() && footprints_.back().layout == &table &&
@@ -123,9 +125,12 @@ class Checker {
   void master_weight(const char* field, const TensorView& master, const TensorView& weight);
 
   template <class Enum>
-  void enumerator(const char* field, Enum value, Enum last) const {
+  void enumerator(const char* field, Enum value, Enum last) {
     if (value > last) fail(field, "has the unknown value {}", static_cast<int>(value));
+    variant_ = {field, static_cast<int>(value)};
   }
+  /// The field and value of the op's enumerator, such as its activation. Null if it has none.
+  [[nodiscard]] std::pair<const char*, int> variant() const { return variant_; }
 
   /// Refuses an absent view if another argument's value, the `cause`, calls for it.
   template <class Void>
@@ -162,7 +167,8 @@ class Checker {
   template <class Void>
   bool add(const char* field, const BasicView<Void>& view, Need need, Access access) {
     if (view.present()) {
-      add(field, view.data(), view.dtype(), view, view.device(), access);
+      add(field, view.data(), view.dtype(), view, view.device(), access,
+          std::is_const_v<Void> ? Holder::const_view : Holder::view);
       if (view.dtype() != DType::f32 && !is_integer(view.dtype()))
         note_unusual(field, view.dtype());
     } else if (need == Need::required) {
@@ -171,7 +177,7 @@ class Checker {
     return view.present();
   }
   void add(const char* field, const void* data, DType dtype, const Layout& layout, Device device,
-           Access access);
+           Access access, Holder holder = Holder::none);
   void add_viewed(const ViewedValue& value);
   void note_unusual(const char* field, DType dtype);
   [[noreturn]] void throw_invalid(const std::string& argument, const std::string& problem) const;
@@ -188,6 +194,7 @@ class Checker {
     DType dtype;
   } unusual_[32];
   int unusual_count_ = 0;
+  std::pair<const char*, int> variant_{};
   const char* list_ = "";
   std::int32_t index_ = -1;
 };

@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "core/call.hpp"
 #include "core/dtypes.hpp"
-#include "core/selection.hpp"
 #include "dlops/core/error.hpp"
 
 namespace dlops::core {
@@ -18,6 +18,12 @@ void check(const Op& op, Checker& checker);
 template <class Op>
 bool follows_earlier_kernel(const Op& /*op*/) {
   return false;
+}
+
+/// Whether Fast may pick its kernel by timing a stand-in.
+template <class Op>
+bool can_be_timed(const Op& /*op*/) {
+  return true;
 }
 
 /// Points a recorded op at copies of its lists. An op that has any defines its own.
@@ -33,6 +39,7 @@ const OpInterface& interface_of() {
                   Checker& checker) { check(*static_cast<const Op*>(op), checker); },
       .follows_earlier_kernel =
           [](const void* op) { return follows_earlier_kernel(*static_cast<const Op*>(op)); },
+      .can_be_timed = [](const void* op) { return can_be_timed(*static_cast<const Op*>(op)); },
       .factor_dtype = [](const void* op) { return factor_dtype(*static_cast<const Op*>(op)); },
       .keep = [](const void* op, Keeper& keeper) -> const void* {
         Op& copy = keeper.keep(*static_cast<const Op*>(op));

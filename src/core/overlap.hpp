@@ -10,6 +10,9 @@ namespace dlops::core {
 /// An `update` reads its output too.
 enum class Access : std::uint8_t { read, overwrite, update, scratch };
 
+/// The type of the op's field of which a footprint's `layout` is the base, if it is a view.
+enum class Holder : std::uint8_t { none, view, const_view };
+
 /// The memory under one argument of a call.
 struct Footprint {
   std::uintptr_t begin;  ///< the lowest byte
@@ -24,6 +27,10 @@ struct Footprint {
   const char* field;
   /// If set, this is a table, of which only the rows with these ids change.
   const ConstTensorView* only_rows = nullptr;
+  /// The input that is this same view, in an op in place.
+  const ConstTensorView* same_input = nullptr;
+  Holder holder = Holder::none;
+  std::uint32_t number = 0;  ///< its place in the order of the checks
 
   [[nodiscard]] bool written() const { return access != Access::read; }
   [[nodiscard]] bool is_result() const { return written() && access != Access::scratch; }

@@ -2,16 +2,31 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <sstream>
 
 #include "core/backend.hpp"
 #include "core/registry.hpp"
 #include "core/text.hpp"
 #include "dlops/core/error.hpp"
+#include "dlops/core/tuning.hpp"
+#include "tuning/choices.hpp"
 
 namespace dlops {
 
 namespace core {
 namespace {
+
+/// DLOPS_DISABLE_KERNELS holds names, or op:name, between commas.
+bool is_disabled(const KernelInfo& kernel) {
+  const std::string name = lowercase(kernel.name);
+  const std::string qualified = lowercase(kernel.op) + ':' + name;
+  std::istringstream list{lowercase(environment("DLOPS_DISABLE_KERNELS"))};
+  for (std::string entry; std::getline(list >> std::ws, entry, ',');) {
+    entry.erase(entry.find_last_not_of(" \t\r\n") + 1);
+    if (entry == name || entry == qualified) return true;
+  }
+  return false;
+}
 
 struct Registry {
   std::mutex mutex;
@@ -22,14 +37,19 @@ struct Registry {
     cpu_backend.list_kernels(built_in);
     cuda_backend.list_kernels(built_in);
     std::map<std::string, KernelList> by_op;
-    for (const AnyKernel& kernel : built_in) by_op[kernel.info.op].push_back(kernel);
+    for (AnyKernel& kernel : built_in) {
+      kernel.is_built_in = true;
+      kernel.is_disabled = is_disabled(kernel.info);
+      by_op[kernel.info.op].push_back(kernel);
+    }
     for (auto& [op, kernels] : by_op) publish(op, std::move(kernels));
   }
 
   PublishedKernels& of(std::string_view op) { return current.at(std::string(op)); }
 
   void publish(std::string_view op, KernelList kernels) {
-    current[std::string(op)].store(std::make_shared<const KernelList>(std::move(kernels)));
+    current[std::string(op)].store(std::make_shared<const OpKernels>(
+        OpKernels{std::move(kernels), std::make_shared<Choices>()}));
   }
 };
 
@@ -51,10 +71,17 @@ const PublishedKernels& kernels_of(std::string_view op) {
   return registry().of(op);
 }
 
+std::map<std::string, std::shared_ptr<const OpKernels>> all_kernels() {
+  std::map<std::string, std::shared_ptr<const OpKernels>> all;
+  const std::scoped_lock lock(registry().mutex);
+  for (const auto& [op, kernels] : registry().current) all[op] = kernels.load();
+  return all;
+}
+
 void register_kernel(AnyKernel kernel) {
   const std::scoped_lock lock(registry().mutex);
   const std::string op = kernel.info.op;
-  KernelList kernels = *registry().of(op).load();
+  KernelList kernels = registry().of(op).load()->kernels;
   const std::string& name = kernel.info.name;
   if (name.empty() || quoted(name) != '"' + name + '"') {
     throw InvalidArgument(fmt::format(
@@ -64,15 +91,16 @@ void register_kernel(AnyKernel kernel) {
     throw InvalidArgument(
         fmt::format("add_kernel: {} already has a kernel named {}", op, quoted(name)));
   }
+  kernel.is_disabled = is_disabled(kernel.info);
   kernels.insert(kernels.begin(), std::move(kernel));
   registry().publish(op, std::move(kernels));
 }
 
 void unregister_kernel(std::string_view op, std::string_view name) {
-  std::shared_ptr<const KernelList> old;  // so that the kernel's state is destroyed after unlocking
+  std::shared_ptr<const OpKernels> old;  // so that the kernel's state is destroyed after unlocking
   const std::scoped_lock lock(registry().mutex);
   old = registry().of(op).load();
-  KernelList kernels = *old;
+  KernelList kernels = old->kernels;
   const auto found = find(kernels, name);
   if (found == kernels.end()) {
     throw InvalidArgument(
@@ -86,12 +114,16 @@ void unregister_kernel(std::string_view op, std::string_view name) {
 
 std::vector<KernelInfo> v1::list_kernels() {
   std::vector<KernelInfo> all;
-  const std::scoped_lock lock(core::registry().mutex);
-  for (const auto& [op, kernels] : core::registry().current) {
-    const auto list = kernels.load();
-    for (const core::AnyKernel& kernel : *list) all.push_back(kernel.info);
+  for (const auto& [op, list] : core::all_kernels()) {
+    for (const core::AnyKernel& kernel : list->kernels) all.push_back(kernel.info);
   }
   return all;
+}
+
+void v1::clear_tuning() {
+  const std::scoped_lock lock(core::registry().mutex);
+  for (const auto& [op, list] : core::registry().current)
+    core::registry().publish(op, list.load()->kernels);
 }
 
 }  // namespace dlops

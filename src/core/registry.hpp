@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string_view>
@@ -14,6 +15,8 @@ namespace dlops::core {
 struct AnyKernel {
   KernelInfo info;
   std::shared_ptr<const void> kernel;
+  bool is_built_in = false;
+  bool is_disabled = false;  ///< by DLOPS_DISABLE_KERNELS
 
   template <class Op>
   explicit AnyKernel(Kernel<Op> typed)
@@ -28,26 +31,36 @@ struct AnyKernel {
 
 using KernelList = std::vector<AnyKernel>;
 
+class Choices;
+
+struct OpKernels {
+  KernelList kernels;
+  /// Those of Fast among these kernels, so a new list starts with none.
+  std::shared_ptr<Choices> choices;
+};
+
 /// One op's kernels. A change publishes a new list, and calls in progress keep the old.
 /// Not an atomic shared_ptr, whose load races with a store in libstdc++ 12.
 class PublishedKernels {
  public:
-  [[nodiscard]] std::shared_ptr<const KernelList> load() const {
+  [[nodiscard]] std::shared_ptr<const OpKernels> load() const {
     const std::scoped_lock lock(mutex_);
     return list_;
   }
 
-  void store(std::shared_ptr<const KernelList> list) {
+  void store(std::shared_ptr<const OpKernels> list) {
     const std::scoped_lock lock(mutex_);
     list_.swap(list);
   }
 
  private:
   mutable std::mutex mutex_;
-  std::shared_ptr<const KernelList> list_;
+  std::shared_ptr<const OpKernels> list_;
 };
 
 const PublishedKernels& kernels_of(std::string_view op);
+/// By the op's name.
+std::map<std::string, std::shared_ptr<const OpKernels>> all_kernels();
 void register_kernel(AnyKernel kernel);
 void unregister_kernel(std::string_view op, std::string_view name);
 

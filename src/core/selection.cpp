@@ -1,225 +1,185 @@
+#include "core/selection.hpp"
+
 #include <fmt/core.h>
 #include <algorithm>
-#include <memory>
 #include <ostream>
 
 #include "core/backend.hpp"
 #include "core/log.hpp"
-#include "core/selection.hpp"
-#include "core/stream_state.hpp"
 #include "core/text.hpp"
 #include "dlops/core/error.hpp"
-#include "runtime/capture.hpp"
-#include "runtime/ledger.hpp"
-#include "runtime/verification.hpp"
+#include "tuning/contest.hpp"
+#include "tuning/problem.hpp"
 
 namespace dlops {
 
 namespace core {
-namespace {
 
-Policy policy_of(const Call& call) {
-  return call.options.policy ? *call.options.policy : current_policy();
+Selection::Selection(const Call& call)
+    : call_(call),
+      turn_(call.stream),
+      list_(call.type.kernels.load()),
+      kernels_(list_->kernels),
+      policy_(policy_of(call)),
+      math_(math_of(call)),
+      checker_(call.type.name, turn_->device, turn_->footprints()) {
+  call.type.check(call.op, checker_);
+  if (!call.options.scratch.empty()) checker_.scratch(call.options.scratch);
+  checker_.finish();
+  needs_hopper_ = math_ == Math::hopper && is_narrow(call.type.factor_dtype(call.op));
+  if (policy_ == Policy::Fast) safe_ = kernel_to_beat();
 }
 
-Math math_of(const Call& call) { return call.options.math ? *call.options.math : current_math(); }
+void Selection::check_viewed_values() {
+  ViewedValues& viewed = checker_.viewed_values();
+  viewed.op = &call_.type.name;
+  if (viewed.count > 0) turn_->check_values(viewed);
+}
 
-/// A checked call, and the kernels that it chooses among.
-class Selection {
- public:
-  explicit Selection(const Call& call)
-      : call_(call),
-        turn_(call.stream),
-        list_(call.type.kernels.load()),
-        kernels_(*list_),
-        policy_(policy_of(call)),
-        math_(math_of(call)),
-        checker_(call.type.name, turn_->device, turn_->footprints) {
-    call.type.check(call.op, checker_);
-    if (!call.options.scratch.empty()) checker_.scratch(call.options.scratch);
-    checker_.finish();
-    needs_hopper_ = math_ == Math::hopper && is_narrow(call.type.factor_dtype(call.op));
+std::string_view Selection::objection(const AnyKernel& kernel) const {
+  const bool is_forced = !call_.options.kernel.empty();
+  if (is_forced && kernel.info.name != call_.options.kernel) return "another kernel was asked for";
+  if (kernel.is_disabled) return "DLOPS_DISABLE_KERNELS bars it";
+  if (policy_ != Policy::Fast && kernel.info.guarantee < Guarantee::portable) {
+    return "the Safe policy takes only portable kernels";
   }
-
-  void check_viewed_values() {
-    ViewedValues& viewed = checker_.viewed_values();
-    viewed.op = &call_.type.name;
-    if (viewed.count > 0) turn_->check_values(viewed);
+  if (kernel.info.guarantee == Guarantee::approximate && !is_forced &&
+      !call_.type.follows_earlier_kernel(call_.op)) {
+    return "it is less exact than its dtype, so it has to be asked for by name";
   }
+  if (policy_ == Policy::Fast && !is_forced && list_->choices->has_quarantines() &&
+      list_->choices->is_quarantined(kernel, device_name_of(call_.stream.state()))) {
+    return "it is quarantined, for a wrong result or an error";
+  }
+  if (const std::string_view reason = math_objection(kernel.info.math); !reason.empty())
+    return reason;
+  return call_.type.refusal(kernel, call_.op, call_.stream);
+}
 
-  [[nodiscard]] Policy policy() const { return policy_; }
-  [[nodiscard]] Math math() const { return math_; }
+std::string_view Selection::math_objection(Math own) const {
+  if (needs_hopper_) return own == Math::hopper ? "" : "its arithmetic is not Hopper's";
+  if (own == Math::hopper) return "it is for Math::hopper, with factors all f16 or all bf16";
+  return own == Math::ieee || own == math_ ? "" : "it is for another Math";
+}
 
-  /// Null if none fits.
-  [[nodiscard]] const AnyKernel* first_fit() const {
-    for (const AnyKernel& kernel : kernels_) {
-      if (kernel.info.device == turn_->device.kind && objection(kernel).empty()) return &kernel;
+const AnyKernel* Selection::first_fit() const {
+  for (const AnyKernel& kernel : kernels_) {
+    if (fits(kernel)) return &kernel;
+  }
+  return nullptr;
+}
+
+const AnyKernel& Selection::required(const AnyKernel* kernel) const {
+  if (kernel != nullptr) return *kernel;
+  const std::string_view forced = call_.options.kernel;
+  if (forced.empty()) {
+    const std::string note = checker_.unusual_dtypes();
+    throw Unsupported(to_string(explain()) + (note.empty() ? "" : "\n  " + note));
+  }
+  std::string names;
+  for (const AnyKernel& each : kernels_) {
+    const bool here = each.info.device == turn_->device.kind;
+    if (each.info.name == forced) {
+      throw Unsupported(fmt::format("{}: the kernel {} does not fit on {}: {}", call_.type.name,
+                                    quoted(forced), to_string(turn_->device),
+                                    here ? objection(each) : "it is for another device"));
     }
+    if (here) names += (names.empty() ? "" : ", ") + each.info.name;
+  }
+  throw Unsupported(fmt::format("{}: there is no kernel named {}; {} has {}", call_.type.name,
+                                quoted(forced), to_string(turn_->device), names));
+}
+
+// A built-in one, because a program's own kernel may claim to be portable and yet be wrong.
+const AnyKernel* Selection::kernel_to_beat() const {
+  if (!backend_of(turn_->device).tunes || !call_.options.kernel.empty() ||
+      !call_.type.can_be_timed(call_.op))
     return nullptr;
-  }
+  const auto safe = std::ranges::find_if(kernels_, [&](const AnyKernel& kernel) {
+    return kernel.is_built_in && kernel.info.guarantee == Guarantee::portable && fits(kernel);
+  });
+  if (safe == kernels_.end()) return nullptr;
+  const auto is_rival = [&](const AnyKernel& kernel) { return &kernel != &*safe && fits(kernel); };
+  return std::ranges::any_of(kernels_, is_rival) ? &*safe : nullptr;
+}
 
-  [[nodiscard]] const AnyKernel& chosen() const {
-    const AnyKernel* kernel = first_fit();
-    if (kernel == nullptr) throw_unsupported();
-    return *kernel;
-  }
+const AnyKernel* Selection::remembered() const {
+  const AnyKernel* const winner =
+      list_->choices->winner(problem_of(call_.stream.state(), checker_, math_));
+  // It may refuse for an option that the problem does not name.
+  return winner == nullptr || winner == safe_ || fits(*winner) ? winner : safe_;
+}
 
-  [[nodiscard]] Explanation explain() const {
-    Explanation result;
-    result.op = call_.type.name;
-    result.device = turn_->device;
-    result.policy = policy_;
-    const AnyKernel* const winner = first_fit();
-    for (const AnyKernel& kernel : kernels_) {
-      if (&kernel == winner) {
-        result.chosen = kernel.info;
-        result.plan = call_.type.describe(kernel, call_.op, call_.stream);
-      } else if (kernel.info.device == turn_->device.kind) {
-        const std::string_view reason = objection(kernel);
-        result.passed_over.push_back(
-            {kernel.info.name,
-             std::string(reason.empty() ? "it comes later in the list" : reason)});
-      }
+void Selection::tune() {
+  const std::string problem = turn_->problem;
+  if (!list_->choices->admits(problem)) return;
+  // These errors are the caller's, and must not be taken for a kernel's.
+  check_viewed_values();
+  call_.stream.synchronize();
+
+  std::vector<const AnyKernel*> rivals;
+  for (const AnyKernel& kernel : kernels_) {
+    if (&kernel != safe_ && fits(kernel)) rivals.push_back(&kernel);
+  }
+  const auto start = std::chrono::steady_clock::now();
+  const AnyKernel* const winner = hold_contest(call_, *safe_, rivals, *list_->choices);
+  list_->choices->add_time_spent(std::chrono::steady_clock::now() - start);
+  if (winner != nullptr) list_->choices->remember(problem, *winner);
+}
+
+const AnyKernel& Selection::tune_and_choose() {
+  if (!tunes()) return required(first_fit());
+  const AnyKernel* known = remembered();
+  // The ops that a kernel runs must not hold up its own timing.
+  if (known == nullptr && turn_->depth == 1 && !turn_->capturing()) {
+    tune();
+    known = remembered();
+  }
+  return known != nullptr ? *known : *safe_;
+}
+
+std::size_t Selection::most_scratch_bytes() const {
+  const auto bytes_of = [&](const AnyKernel& kernel) {
+    return call_.type.scratch_bytes(kernel, call_.op, call_.stream);
+  };
+  if (!tunes()) return bytes_of(required(first_fit()));
+  std::size_t most = 0;
+  for (const AnyKernel& kernel : kernels_) {
+    if (fits(kernel)) most = std::max(most, bytes_of(kernel));
+  }
+  return most;
+}
+
+Explanation Selection::explain() const {
+  Explanation result;
+  result.op = call_.type.name;
+  result.device = turn_->device;
+  result.policy = policy_;
+  const AnyKernel* winner = tunes() ? remembered() : first_fit();
+  std::string_view why_not = tunes() ? "it was not faster" : "it comes later in the list";
+  if (tunes() && winner == nullptr) {
+    winner = safe_;
+    why_not = "it has not been timed on this problem";
+  }
+  for (const AnyKernel& kernel : kernels_) {
+    if (&kernel == winner) {
+      result.chosen = kernel.info;
+      result.plan = call_.type.describe(kernel, call_.op, call_.stream);
+    } else if (kernel.info.device == turn_->device.kind) {
+      const std::string_view reason = objection(kernel);
+      result.passed_over.push_back(
+          {kernel.info.name, std::string(reason.empty() ? why_not : reason)});
     }
-    return result;
   }
-
-  void log_choice(const AnyKernel& kernel) const {
-    const std::string plan = call_.type.describe(kernel, call_.op, call_.stream);
-    log(LogLevel::debug,
-        fmt::format("{} on {}, policy {}: {}{}{}", call_.type.name, to_string(turn_->device),
-                    to_string(policy_), kernel.info.name, plan.empty() ? "" : ", ", plan));
-  }
-
- private:
-  [[nodiscard]] std::string_view objection(const AnyKernel& kernel) const {
-    if (!call_.options.kernel.empty() && kernel.info.name != call_.options.kernel) {
-      return "another kernel was asked for";
-    }
-    if (policy_ != Policy::Fast && kernel.info.guarantee < Guarantee::portable) {
-      return "the Safe policy takes only portable kernels";
-    }
-    if (kernel.info.guarantee == Guarantee::approximate && call_.options.kernel.empty() &&
-        !call_.type.follows_earlier_kernel(call_.op)) {
-      return "it is less exact than its dtype, so it has to be asked for by name";
-    }
-    if (const std::string_view reason = math_objection(kernel.info.math); !reason.empty())
-      return reason;
-    return call_.type.refusal(kernel, call_.op, call_.stream);
-  }
-
-  [[nodiscard]] std::string_view math_objection(Math own) const {
-    if (needs_hopper_) return own == Math::hopper ? "" : "its arithmetic is not Hopper's";
-    if (own == Math::hopper) return "it is for Math::hopper, with factors all f16 or all bf16";
-    return own == Math::ieee || own == math_ ? "" : "it is for another Math";
-  }
-
-  [[noreturn]] void throw_unsupported() const {
-    const std::string_view forced = call_.options.kernel;
-    if (forced.empty()) {
-      const std::string note = checker_.unusual_dtypes();
-      throw Unsupported(to_string(explain()) + (note.empty() ? "" : "\n  " + note));
-    }
-    std::string names;
-    for (const AnyKernel& kernel : kernels_) {
-      const bool here = kernel.info.device == turn_->device.kind;
-      if (kernel.info.name == forced) {
-        throw Unsupported(fmt::format("{}: the kernel {} does not fit on {}: {}", call_.type.name,
-                                      quoted(forced), to_string(turn_->device),
-                                      here ? objection(kernel) : "it is for another device"));
-      }
-      if (here) names += (names.empty() ? "" : ", ") + kernel.info.name;
-    }
-    throw Unsupported(fmt::format("{}: there is no kernel named {}; {} has {}", call_.type.name,
-                                  quoted(forced), to_string(turn_->device), names));
-  }
-
-  const Call& call_;
-  StreamTurn turn_;
-  std::shared_ptr<const KernelList> list_;
-  const KernelList& kernels_;
-  Policy policy_;
-  Math math_;
-  bool needs_hopper_;
-  Checker checker_;
-};
-
-/// The caller's scratch may start anywhere, so it must have room to be aligned.
-std::size_t with_room_to_align(std::size_t bytes) {
-  return bytes == 0 ? 0 : bytes + scratch_alignment - 1;
+  return result;
 }
 
-std::byte* align_callers_scratch(const Call& call, std::size_t bytes) {
-  void* start = call.options.scratch.data();
-  std::size_t size = call.options.scratch.size();
-  if (size < with_room_to_align(bytes)) {
-    throw InvalidArgument(fmt::format("{}: scratch has {} bytes, but the call needs {}",
-                                      call.type.name, size, with_room_to_align(bytes)));
-  }
-  return static_cast<std::byte*>(std::align(scratch_alignment, bytes, start, size));
+void Selection::log_choice(const AnyKernel& kernel) const {
+  const std::string plan = call_.type.describe(kernel, call_.op, call_.stream);
+  log(LogLevel::debug,
+      fmt::format("{} on {}, policy {}: {}{}{}", call_.type.name, to_string(turn_->device),
+                  to_string(policy_), kernel.info.name, plan.empty() ? "" : ", ", plan));
 }
-
-void record(const Call& call, const Selection& selection, Capture& capture) {
-  const RunOptions options{selection.policy(),
-                           capture.keeper.keep(std::string(call.options.kernel)),
-                           call.options.scratch, selection.math()};
-  capture.calls.emplace_back([&type = call.type, op = call.type.keep(call.op, capture.keeper),
-                              stream = call.stream,
-                              options] { run_call({type, op, stream, options}); });
-}
-
-}  // namespace
-
-void run_call(const Call& call) {
-  const ProfilerRange range(call.type.name.data());
-  Selection selection(call);
-  detail::StreamState& stream = call.stream.state();
-  stream.throw_recorded_error();
-  const AnyKernel& kernel = selection.chosen();
-  if (logs(LogLevel::debug)) selection.log_choice(kernel);
-  const std::size_t bytes = call.type.scratch_bytes(kernel, call.op, call.stream);
-  const bool has_scratch = bytes > 0 && call.options.scratch.data() != nullptr;
-  std::byte* scratch = has_scratch ? align_callers_scratch(call, bytes) : nullptr;
-  stream.ledger->note_uses(stream.footprints);
-  if (stream.capture && !stream.timeline) {
-    record(call, selection, *stream.capture);
-    return;
-  }
-  if (bytes > 0 && !has_scratch) scratch = stream.scratch(bytes);
-  const auto launch = [&] { call.type.launch(kernel, call.op, call.stream, {scratch, bytes}); };
-  // The ops that a kernel runs are verified as a part of it.
-  const bool verifies =
-      selection.policy() == Policy::Safe && stream.depth == 1 && is_chosen_for_verification(stream);
-  selection.check_viewed_values();
-  verifies ? launch_verified(call.stream, call.type.name, kernel.info.name, launch) : launch();
-}
-
-bool supports_call(const Call& call) {
-  // A bad DLOPS_POLICY or DLOPS_MATH is not the op's fault.
-  policy_of(call);
-  math_of(call);
-  try {
-    const Selection selection(call);
-    const AnyKernel* const kernel = selection.first_fit();
-    if (kernel == nullptr || call.options.scratch.data() == nullptr) return kernel != nullptr;
-    return call.options.scratch.size() >=
-           with_room_to_align(call.type.scratch_bytes(*kernel, call.op, call.stream));
-  } catch (const InvalidArgument&) {
-    return false;
-  }
-}
-
-std::size_t scratch_bytes_of(const Call& call) {
-  const Selection selection(call);
-  return with_room_to_align(call.type.scratch_bytes(selection.chosen(), call.op, call.stream));
-}
-
-std::size_t ask_chosen_kernel(const Call& call,
-                              const std::function<std::size_t(const AnyKernel&)>& ask) {
-  return ask(Selection(call).chosen());
-}
-
-Explanation explain_call(const Call& call) { return Selection(call).explain(); }
 
 }  // namespace core
 

@@ -1,44 +1,64 @@
 #pragma once
 
-#include <span>
-#include <string_view>
-
-#include "core/checker.hpp"
-#include "core/keeper.hpp"
-#include "core/registry.hpp"
-#include "dlops/core/run.hpp"
+#include "core/call.hpp"
+#include "core/stream_state.hpp"
 
 namespace dlops::core {
 
-/// What the selection needs of an op type. It keeps all but these few lines out of templates.
-struct OpInterface {
-  std::string_view name;
-  const PublishedKernels& kernels;
-  void (*check)(const void* op, Checker& checker);
-  bool (*follows_earlier_kernel)(const void* op);
-  DType (*factor_dtype)(const void* op);
-  /// A copy that outlives the call.
-  const void* (*keep)(const void* op, Keeper& keeper);
-  std::string_view (*refusal)(const AnyKernel& kernel, const void* op, const Stream& stream);
-  std::size_t (*scratch_bytes)(const AnyKernel& kernel, const void* op, const Stream& stream);
-  std::string (*describe)(const AnyKernel& kernel, const void* op, const Stream& stream);
-  void (*launch)(const AnyKernel& kernel, const void* op, const Stream& stream,
-                 std::span<std::byte> scratch);
-};
+inline Policy policy_of(const Call& call) {
+  return call.options.policy ? *call.options.policy : current_policy();
+}
 
-struct Call {
-  const OpInterface& type;
-  const void* op;
-  const Stream& stream;
-  const RunOptions& options;
-};
+inline Math math_of(const Call& call) {
+  return call.options.math ? *call.options.math : current_math();
+}
 
-void run_call(const Call& call);
-bool supports_call(const Call& call);
-std::size_t scratch_bytes_of(const Call& call);
-/// Calls `ask` with the kernel that the call would run, during the stream's turn.
-std::size_t ask_chosen_kernel(const Call& call,
-                              const std::function<std::size_t(const AnyKernel&)>& ask);
-Explanation explain_call(const Call& call);
+/// A checked call, and the kernels that it chooses among. It holds the stream's turn.
+class Selection {
+ public:
+  explicit Selection(const Call& call);
+
+  [[nodiscard]] Policy policy() const { return policy_; }
+  [[nodiscard]] Math math() const { return math_; }
+  /// Whether timing decides the choice, and not the list's order.
+  [[nodiscard]] bool tunes() const { return safe_ != nullptr; }
+
+  /// Null if none fits.
+  [[nodiscard]] const AnyKernel* first_fit() const;
+  /// Throws Unsupported for null.
+  [[nodiscard]] const AnyKernel& required(const AnyKernel* kernel) const;
+  /// The kernel to run. For a problem that is new to Fast, it may wait and time the candidates.
+  [[nodiscard]] const AnyKernel& tune_and_choose();
+  /// Enough for any kernel that the call may come to choose.
+  [[nodiscard]] std::size_t most_scratch_bytes() const;
+
+  void check_viewed_values();
+  [[nodiscard]] Explanation explain() const;
+  void log_choice(const AnyKernel& kernel) const;
+
+ private:
+  /// Empty if the kernel, which is of the stream's device, may take the call.
+  [[nodiscard]] std::string_view objection(const AnyKernel& kernel) const;
+  [[nodiscard]] std::string_view math_objection(Math own) const;
+  [[nodiscard]] bool fits(const AnyKernel& kernel) const {
+    return kernel.info.device == turn_->device.kind && objection(kernel).empty();
+  }
+
+  [[nodiscard]] const AnyKernel* kernel_to_beat() const;
+  /// Null if the problem has not been timed.
+  [[nodiscard]] const AnyKernel* remembered() const;
+  void tune();
+
+  const Call& call_;
+  StreamTurn turn_;
+  std::shared_ptr<const OpKernels> list_;
+  const KernelList& kernels_;
+  Policy policy_;
+  Math math_;
+  bool needs_hopper_;
+  Checker checker_;
+  /// Set if it tunes: the kernel that runs until another has proved faster and right.
+  const AnyKernel* safe_ = nullptr;
+};
 
 }  // namespace dlops::core

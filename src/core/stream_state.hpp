@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <functional>
 #include <mutex>
 #include <span>
@@ -102,11 +103,17 @@ class StreamState {
   /// Recursive, because a user's kernel may itself run ops. `depth` counts the turns in progress.
   std::recursive_mutex mutex;
   std::size_t depth = 0;
+  /// Those of the call at this depth, which the ops that its kernel runs or asks about leave alone.
+  std::vector<core::Footprint>& footprints() {
+    if (footprints_by_depth.size() < depth) footprints_by_depth.resize(depth);
+    return footprints_by_depth[depth - 1];
+  }
 
   /// Kept between calls, so that a warm one allocates nothing.
-  std::vector<core::Footprint> footprints;
+  std::deque<std::vector<core::Footprint>> footprints_by_depth;
   std::vector<numerics::Parameter> parameters;
   std::vector<numerics::StoredParameter> stored_parameters;
+  std::string device_name, problem;
 };
 
 }  // namespace dlops::inline v1::detail

@@ -30,6 +30,7 @@ constinit const core::Backend core::cpu_backend{
           libraries.push_back(
               {"Highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)});
         },
-    .floats = Floats::f32_and_narrow};
+    .floats = Floats::f32_and_narrow,
+    .tunes = true};
 
 }  // namespace dlops

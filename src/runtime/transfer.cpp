@@ -34,9 +34,9 @@ std::optional<MemoryKind> begin_transfer(const Stream& stream, const ConstTensor
     throw InvalidArgument(
         fmt::format("{}: host is on {}, not on the CPU", name, to_string(host.device())));
   }
-  core::Checker(name, to_host ? stream.device() : Device::cpu(), turn->footprints)
+  core::Checker(name, to_host ? stream.device() : Device::cpu(), turn->footprints())
       .input(source_name, source);
-  core::Checker checker(name, to_host ? Device::cpu() : stream.device(), turn->footprints);
+  core::Checker checker(name, to_host ? Device::cpu() : stream.device(), turn->footprints());
   checker.output(destination_name, destination);
   checker.shape(destination_name, destination, source.shape());
   if (source.dtype() != destination.dtype()) {

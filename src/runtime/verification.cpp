@@ -55,7 +55,7 @@ class Outputs {
  public:
   explicit Outputs(const Stream& stream) : stream_(stream.state()) {
     std::int64_t bytes = 0;
-    for (const core::Footprint& output : stream_.footprints) {
+    for (const core::Footprint& output : stream_.footprints()) {
       if (output.is_result()) bytes += room_for(output) * (is_packed(output) ? 2 : 1);
       if (gathers(output) && !output.only_rows->contiguous() && !ids_.present()) {
         ids_ = Tensor(output.only_rows->shape(), output.only_rows->dtype(), stream);
@@ -64,7 +64,7 @@ class Outputs {
     }
     memory_ = Tensor({bytes / 8}, DType::i64, stream);
     next_ = static_cast<std::byte*>(memory_.data());
-    for (const core::Footprint& output : stream_.footprints) {
+    for (const core::Footprint& output : stream_.footprints()) {
       if (output.is_result() && elements_of(output) > 0) add(output);
     }
   }

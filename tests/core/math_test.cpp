@@ -92,8 +92,8 @@ TEST_CASE("A kernel of another math is not used, even by name", "[core][cpu]") {
   const AtScopeExit removal{[] { remove_kernel<Gemm>("cut"); }};
   for (const Math math : {Math::native, Math::ieee, Math::hopper, Math::tf32}) {
     Probe wide{DType::f32, DType::f32};
-    const Explanation choice = explain(Stream{}, wide.op(), {.policy = Policy::Fast, .math = math});
-    CHECK((choice.chosen.value().name == "cut") == (math == Math::tf32));
+    CHECK(supports(Stream{}, wide.op(), {.policy = Policy::Fast, .kernel = "cut", .math = math}) ==
+          (math == Math::tf32));
   }
 }
 

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <iostream>
 
 #include "support/errors.hpp"
+#include "support/process.hpp"
 #include "support/text.hpp"
 #include "support/user_kernel.hpp"
 
@@ -34,13 +36,6 @@ class Probe {
   Copy op_;
 };
 
-std::string reason_against(const Explanation& explanation, std::string_view kernel) {
-  for (const auto& [name, reason] : explanation.passed_over) {
-    if (name == kernel) return reason;
-  }
-  return "not listed";
-}
-
 DEVICE_TEST_CASE("An added kernel comes first until it is removed", "[core]") {
   const Probe probe{stream};
   const std::size_t before = list_kernels().size();
@@ -63,8 +58,28 @@ DEVICE_TEST_CASE("Safe takes only portable kernels, even by name", "[core]") {
     check_throws<Unsupported>({"Copy", "loose", "Safe"}, [&] { probe(forced); });
     CHECK(probe.stage().untouched());
     CHECK(probe(safe) == Probe::built_in);
-    CHECK(probe(fast) == 7);
+    CHECK(probe({.policy = Policy::Fast, .kernel = "loose"}) == 7);
   }
+}
+
+const Program print_fill_choice{
+    "print-fill-choice", [] {
+      const auto added = scoped_kernel(
+          Kernel<Fill>{.name = "My Fill",
+                       .guarantee = Guarantee::portable,
+                       .launch = [](const Fill&, const Stream&, std::span<std::byte>) {}});
+      Array out{{1}};
+      std::cout << explain(Stream{}, Fill{out.view()});
+    }};
+
+TEST_CASE("DLOPS_DISABLE_KERNELS bars kernels by name, or by op and name", "[core][cpu]") {
+  const auto choice = [](const std::string& list) {
+    return spawn("print-fill-choice", {"DLOPS_DISABLE_KERNELS=" + list}).output;
+  };
+  check_mentions(choice(",Copy:My Fill,my,"), {"safe: My Fill"});
+  check_mentions(choice("other, my fill "),
+                 {"safe: cpu.tiled", "not My Fill: DLOPS_DISABLE_KERNELS"});
+  check_mentions(choice("My Fill,Fill:cpu.tiled"), {"no kernel fits"});
 }
 
 DEVICE_TEST_CASE("An approximate kernel runs only under Fast and by name", "[core]") {
@@ -156,7 +171,7 @@ TEST_CASE("A call finishes although its kernel is removed meanwhile", "[core][cp
          remove_kernel<Copy>("once");
          *op.destination.data<float>() = *value;
        }});
-  CHECK(probe(fast) == 7);
+  CHECK(probe({.policy = Policy::Fast, .kernel = "once"}) == 7);
   CHECK(probe(fast) == Probe::built_in);
 }
 

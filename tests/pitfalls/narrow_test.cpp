@@ -136,6 +136,11 @@ TEST_CASE("State that 16 bits would spoil is refused, by name", "[pitfalls][cpu]
   check_throws<Unsupported>({"must be f32", "master_weight is f16"}, [&] {
     run(stage.stream(), sgd({tensor(bf16), tensor(bf16), {}, tensor(f16)}));
   });
+  std::vector<SgdParameter> many(40);
+  for (SgdParameter& each : many) each = {tensor(bf16), tensor(bf16), tensor(f32)};
+  many.back().momentum_buffer = tensor(f16);
+  check_throws<Unsupported>({"parameters[39].momentum_buffer is f16"},
+                            [&] { run(stage.stream(), Sgd{many}); });
   check_throws({"master_weight", "f16 or bf16"},
                [&] { run(stage.stream(), sgd({tensor(f32), tensor(f32), {}, tensor(f32)})); });
   check_throws({"master_weight", "[5]"},

@@ -90,10 +90,11 @@ DEVICE_TEST_CASE("Verification takes all NaNs as one", "[runtime]") {
 DEVICE_TEST_CASE("The chosen fraction of uncaptured Safe calls is verified", "[runtime]") {
   const Tensor source = tensor_of(stream, 1, 1), out = tensor_of(stream, 1, 0);
   FlakyCopy kernel{stream};
+  const std::string name = first_kernel<Copy>(stream.device());
   const auto repeats_in = [&](int calls, Policy policy) {
     kernel.launches = 0;
     for (int call = 0; call < calls; ++call) {
-      run(stream, Copy{source, out}, {.policy = policy});
+      run(stream, Copy{source, out}, {.policy = policy, .kernel = name});
       run(stream, Fill{out});  // every 100th call would always miss one of the two
     }
     return kernel.launches - calls;

@@ -2,8 +2,8 @@
 # follow its streams, and it needs none of the kernels that are slow to compile.
 get_target_property(simulated_sources dlops SOURCES)
 list(FILTER simulated_sources INCLUDE REGEX
-  "^(runtime/|core/[a-z_]+\\.cpp|(core/ops|core/lowering|cpu/copy)/(copy|checksum)\\.|cpu/(stream|parallel))")
-list(REMOVE_ITEM simulated_sources core/no_cuda.cpp)
+  "^(runtime/|tuning/|core/[a-z_]+\\.cpp|(core/ops|core/lowering|cpu/copy)/(copy|checksum)\\.|cpu/(stream|parallel))")
+list(REMOVE_ITEM simulated_sources core/no_cuda.cpp tuning/file.cpp)
 list(TRANSFORM simulated_sources PREPEND ../src/)
 
 add_library(fake_nvml SHARED EXCLUDE_FROM_ALL simulated/fake_nvml.cpp)
@@ -15,7 +15,8 @@ add_executable(dlops_simulated_tests EXCLUDE_FROM_ALL ${simulated_sources} ${run
   runtime/busy_stream_test.cpp
   simulated/backends.cpp
   simulated/health_test.cpp
-  simulated/managed_test.cpp)
+  simulated/managed_test.cpp
+  simulated/tuning_test.cpp)
 add_dependencies(dlops_simulated_tests fake_nvml)
 dlops_compile_options(dlops_simulated_tests)
 target_include_directories(dlops_simulated_tests PRIVATE ../include)

@@ -25,6 +25,13 @@ std::string first_kernel(Device device) {
   return std::ranges::find(kernels, device.kind, &KernelInfo::device)->name;
 }
 
+inline std::string reason_against(const Explanation& explanation, std::string_view kernel) {
+  for (const auto& [name, reason] : explanation.passed_over) {
+    if (name == kernel) return reason;
+  }
+  return "not listed";
+}
+
 /// A Copy kernel that writes `value` instead, which shows that it ran.
 inline Kernel<Copy> marking_kernel(const std::string& name, const Stream& like, Guarantee guarantee,
                                    double value) {

@@ -76,6 +76,7 @@ std::vector<KernelInfo> list_kernels() {
 }
 
 /// Puts a kernel at the front of its op's list. Its name must be new to that op.
+/// Fast may launch it several times on memory of its own, to time it and to check its result.
 template <Operation Op>
 DLOPS_API void add_kernel(Kernel<Op> kernel);
 

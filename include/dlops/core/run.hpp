@@ -26,8 +26,8 @@ struct RunOptions {
   std::optional<Math> math{};
 };
 
-/// Checks the op, picks the first kernel that fits and launches it. On a GPU this only enqueues;
-/// on the CPU the op has finished on return.
+/// Checks the op, picks a kernel and launches it. On a GPU this only enqueues; on the CPU the op
+/// has finished on return. Fast may first wait and time its candidates (docs/tuning.md).
 template <Operation Op>
 DLOPS_API void run(const Stream& stream, const Op& op, const RunOptions& options = {});
 
@@ -35,7 +35,7 @@ DLOPS_API void run(const Stream& stream, const Op& op, const RunOptions& options
 template <Operation Op>
 DLOPS_API bool supports(const Stream& stream, const Op& op, const RunOptions& options = {});
 
-/// The scratch that `run` needs with these arguments.
+/// The scratch that `run` needs with these arguments, whichever kernel Fast comes to choose.
 template <Operation Op>
 DLOPS_API std::size_t scratch_bytes(const Stream& stream, const Op& op,
                                     const RunOptions& options = {});
@@ -57,7 +57,7 @@ struct Explanation {
   std::vector<PassedOver> passed_over;
 };
 
-/// The kernel that `run` would choose, and why not the others. Runs nothing.
+/// The kernel that `run` would choose, and why not the others. Runs and times nothing.
 template <Operation Op>
 DLOPS_API Explanation explain(const Stream& stream, const Op& op, const RunOptions& options = {});
 

@@ -82,6 +82,7 @@ void check(const EmbeddingBagBackward& op, Checker& checker) {
     checker.shape("weight", op.weight, {*rows, width});
   }
   rows = check_forms({op.grad_weight, op.sparse, op.update}, op.ids, width, rows, checker);
+  if (is_same_view(op.weight, op.update.weight)) checker.in_place(op.weight, op.update.weight);
   if (rows) check_padding(op.padding_idx, *rows, checker);
 }
 

@@ -124,7 +124,7 @@ void check(const LstmForward& op, Checker& checker) {
                                const Dims& shape) {
     checker.output(final_field, final, shape, Need::optional);
     if (!saves && is_same_view(initial, final)) {
-      checker.also_reads(final);
+      checker.in_place(initial, final);
     } else {
       checker.input(initial_field, initial, shape, Need::optional);
     }
@@ -199,6 +199,17 @@ bool follows_earlier_kernel(const LstmBackward& op) {
   return op.forward.saved->format != LstmSaved::portable;
 }
 
+// A training forward settles its backward's kernel, so neither one's time says which is best.
+template <>
+bool can_be_timed(const LstmForward& op) {
+  return op.saved == nullptr;
+}
+
+template <>
+bool can_be_timed(const LstmBackward& /*op*/) {
+  return false;
+}
+
 template <>
 DType factor_dtype(const LstmForward& op) {
   DType shared = shared_dtype(op.x.dtype(), op.y);
@@ -228,11 +239,11 @@ std::int64_t v1::saved_size(const Stream& stream, const LstmForward& op,
   LstmForward unsaved = op;
   unsaved.saved = nullptr;
   const std::size_t bytes =
-      core::ask_chosen_kernel({core::interface_of<LstmForward>(), &unsaved, stream, options},
-                              [&](const core::AnyKernel& kernel) {
-                                const auto& saved_bytes = kernel.as<LstmForward>().saved_bytes;
-                                return saved_bytes ? saved_bytes(unsaved, stream) : 0;
-                              });
+      core::ask_first_fit({core::interface_of<LstmForward>(), &unsaved, stream, options},
+                          [&](const core::AnyKernel& kernel) {
+                            const auto& saved_bytes = kernel.as<LstmForward>().saved_bytes;
+                            return saved_bytes ? saved_bytes(unsaved, stream) : 0;
+                          });
   return std::max(saved_size(op),
                   numerics::ceil_div(static_cast<std::int64_t>(bytes), sizeof(float)));
 }

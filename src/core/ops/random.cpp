@@ -35,7 +35,7 @@ template <>
 void check(const Dropout& op, Checker& checker) {
   checker.output("y", op.y, op.x.present() ? op.x.shape() : op.y.shape());
   if (is_same_view(op.x, op.y)) {
-    checker.also_reads(op.y);
+    checker.in_place(op.x, op.y);
   } else {
     checker.input("x", op.x, op.y.shape());
   }
