@@ -50,7 +50,8 @@ add_library(dlops SHARED
   tuning/contest.cpp
   tuning/file.cpp
   tuning/problem.cpp
-  tuning/stand_in.cpp)
+  tuning/stand_in.cpp
+  tuning/trial_buffer.cpp)
 add_library(dlops::dlops ALIAS dlops)
 
 # A minor release may append a field to an op, after which programs need a rebuild.

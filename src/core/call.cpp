@@ -29,15 +29,13 @@ std::byte* align_callers_scratch(const Call& call, std::size_t bytes) {
   return static_cast<std::byte*>(std::align(scratch_alignment, bytes, start, size));
 }
 
-void record(const Call& call, const Selection& selection, const AnyKernel& kernel,
-            Capture& capture) {
-  // By name, so that a replay times nothing.
-  const std::string name{selection.tunes() ? kernel.info.name : call.options.kernel};
-  const RunOptions options{selection.policy(), capture.keeper.keep(name), call.options.scratch,
-                           selection.math()};
+void record(const Call& call, const Selection& selection, Capture& capture) {
+  const RunOptions options{selection.policy(),
+                           capture.keeper.keep(std::string(call.options.kernel)),
+                           call.options.scratch, selection.math()};
   capture.calls.emplace_back([&type = call.type, op = call.type.keep(call.op, capture.keeper),
                               stream = call.stream,
-                              options] { run_call({type, op, stream, options}); });
+                              options] { run_call({type, op, stream, options, true}); });
 }
 
 }  // namespace
@@ -54,7 +52,7 @@ void run_call(const Call& call) {
   std::byte* scratch = has_scratch ? align_callers_scratch(call, bytes) : nullptr;
   stream.ledger->note_uses(stream.footprints());
   if (stream.capture && !stream.timeline) {
-    record(call, selection, kernel, *stream.capture);
+    record(call, selection, *stream.capture);
     return;
   }
   if (bytes > 0 && !has_scratch) scratch = stream.scratch(bytes);

@@ -32,6 +32,7 @@ struct Call {
   const void* op;
   const Stream& stream;
   const RunOptions& options;
+  bool is_replay = false;
 };
 
 void run_call(const Call& call);

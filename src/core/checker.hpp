@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <limits>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -30,6 +31,11 @@ inline constexpr Range positive{std::numeric_limits<float>::min(), largest_f32,
 inline constexpr Range probability{0, 1, "between 0 and 1"};
 inline constexpr Range decay_rate{0, 1 - 0x1p-53, "at least 0 and less than 1"};
 inline constexpr Range norm_limit{0, std::numeric_limits<double>::infinity(), "at least 0"};
+
+struct Option {
+  const char* field;
+  double value;
+};
 
 /// Checks one call's arguments. Every failure is an InvalidArgument that names op and argument.
 class Checker {
@@ -107,10 +113,11 @@ class Checker {
   /// An output of one element of exactly this dtype.
   void single_output(const char* field, const TensorView& view, DType dtype, Need need);
 
-  void number(const char* field, double value, const Range& range) const {
+  void number(const char* field, double value, const Range& range) {
     if (!range.holds(value)) {
       fail(field, "must be {}, not {}", range.description, value);
     }
+    option(field, value);
   }
   /// A view's value cannot be seen from here, so it is left in `viewed_values` for the stream.
   void scalar(const char* field, const Scalar& value, const Range& range);
@@ -127,10 +134,17 @@ class Checker {
   template <class Enum>
   void enumerator(const char* field, Enum value, Enum last) {
     if (value > last) fail(field, "has the unknown value {}", static_cast<int>(value));
-    variant_ = {field, static_cast<int>(value)};
+    option(field, static_cast<int>(value));
   }
-  /// The field and value of the op's enumerator, such as its activation. Null if it has none.
-  [[nodiscard]] std::pair<const char*, int> variant() const { return variant_; }
+  /// Notes an option that needs no check, and that a kernel may branch on. `number` and
+  /// `enumerator` note their own.
+  void option(const char* field, double value) {
+    if (value == 0) return;
+    if (option_count_ == std::size(options_)) throw std::logic_error("too many options");
+    options_[option_count_++] = {field, value};
+  }
+  /// Those that are not zero.
+  [[nodiscard]] std::span<const Option> options() const { return {options_, option_count_}; }
 
   /// Refuses an absent view if another argument's value, the `cause`, calls for it.
   template <class Void>
@@ -194,7 +208,8 @@ class Checker {
     DType dtype;
   } unusual_[32];
   int unusual_count_ = 0;
-  std::pair<const char*, int> variant_{};
+  Option options_[16];
+  std::size_t option_count_ = 0;
   const char* list_ = "";
   std::int32_t index_ = -1;
 };

@@ -112,7 +112,7 @@ const AnyKernel* Selection::remembered() const {
 
 void Selection::tune() {
   const std::string problem = turn_->problem;
-  if (!list_->choices->admits(problem)) return;
+  if (!can_hold_contest(turn_->footprints()) || !list_->choices->admits(problem)) return;
   // These errors are the caller's, and must not be taken for a kernel's.
   check_viewed_values();
   call_.stream.synchronize();
@@ -131,7 +131,7 @@ const AnyKernel& Selection::tune_and_choose() {
   if (!tunes()) return required(first_fit());
   const AnyKernel* known = remembered();
   // The ops that a kernel runs must not hold up its own timing.
-  if (known == nullptr && turn_->depth == 1 && !turn_->capturing()) {
+  if (known == nullptr && turn_->depth == 1 && !turn_->capturing() && !call_.is_replay) {
     tune();
     known = remembered();
   }

@@ -20,8 +20,6 @@ class Selection {
 
   [[nodiscard]] Policy policy() const { return policy_; }
   [[nodiscard]] Math math() const { return math_; }
-  /// Whether timing decides the choice, and not the list's order.
-  [[nodiscard]] bool tunes() const { return safe_ != nullptr; }
 
   /// Null if none fits.
   [[nodiscard]] const AnyKernel* first_fit() const;
@@ -44,6 +42,8 @@ class Selection {
     return kernel.info.device == turn_->device.kind && objection(kernel).empty();
   }
 
+  /// Whether timing decides the choice, and not the list's order.
+  [[nodiscard]] bool tunes() const { return safe_ != nullptr; }
   [[nodiscard]] const AnyKernel* kernel_to_beat() const;
   /// Null if the problem has not been timed.
   [[nodiscard]] const AnyKernel* remembered() const;

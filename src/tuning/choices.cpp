@@ -35,6 +35,7 @@ Choices::Winners Choices::winners() const {
 
 bool Choices::remember(const std::string& problem, const AnyKernel& winner) {
   const std::scoped_lock lock(mutex_);
+  if (quarantined_.contains({&winner, std::string(device_of(problem))})) return false;
   if (!winners_.contains(problem)) {
     if (bytes_ + problem.size() > most_bytes) return false;
     bytes_ += problem.size();

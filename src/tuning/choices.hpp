@@ -23,7 +23,7 @@ class Choices {
   /// Null if the problem is new.
   [[nodiscard]] const AnyKernel* winner(const std::string& problem) const;
   [[nodiscard]] Winners winners() const;
-  /// False if there is no room.
+  /// False if there is no room, or the kernel has been quarantined there.
   bool remember(const std::string& problem, const AnyKernel& winner);
 
   /// Counts a meeting with a new problem, and says whether it has earned a contest.

@@ -46,7 +46,7 @@ class Contest {
   Contest(const Call& call, const AnyKernel& safe, Choices& choices)
       : call_(call), choices_(choices), stand_in_(call), entrants_{{&safe}} {}
 
-  /// False if Safe's kernel changes nothing, so that a comparison with it would prove nothing.
+  /// False if Safe's kernel leaves an output as it was, so that agreeing would prove too little.
   bool set_the_standard() {
     stand_in_.reset();
     prepare(entrants_.front());
@@ -134,14 +134,21 @@ class Contest {
     if (!fault.empty()) quarantine(entrant, "on seeded data, " + fault);
   }
 
-  /// An error of Safe's own ends the contest.
+  /// A step gets two tries. Safe's failing in both ends the contest.
   template <class Step>
   void attempt(Entrant& entrant, const Step& step) {
     if (entrant.is_out) return;
+    try {
+      return step(entrant);
+    } catch (const std::exception&) {
+      stand_in_.reset();  // another entrant may have spoilt it
+    }
     if (&entrant == &entrants_.front()) return step(entrant);
     try {
       step(entrant);
     } catch (const OutOfMemory&) {
+      entrant.is_out = true;
+    } catch (const std::bad_alloc&) {
       entrant.is_out = true;
     } catch (const std::exception& error) {
       quarantine(entrant, "it threw " + quoted(error.what()));
@@ -165,20 +172,20 @@ class Contest {
 
 }  // namespace
 
+bool can_hold_contest(std::span<const Footprint> footprints) {
+  return StandIn::bytes_for(footprints) <= most_bytes;
+}
+
 const AnyKernel* hold_contest(const Call& call, const AnyKernel& safe,
                               std::span<const AnyKernel* const> rivals, Choices& choices) {
   const auto note_untimed = [&](std::string_view reason) {
     log(LogLevel::info, fmt::format("{} was not timed: {}", call.type.name, reason));
   };
-  if (StandIn::bytes_for(call.stream.state().footprints()) > most_bytes) {
-    note_untimed("its tensors span more than 2 GiB");
-    return &safe;
-  }
   try {
     Contest contest(call, safe, choices);
     if (!contest.set_the_standard()) {
-      note_untimed("it changes nothing on seeded data");
-      return &safe;
+      note_untimed("it leaves an output unchanged on seeded data");
+      return nullptr;
     }
     for (const AnyKernel* const rival : rivals) contest.enter(*rival);
     contest.race();

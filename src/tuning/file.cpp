@@ -91,8 +91,7 @@ std::size_t adopt(const std::string& device, const std::string& op, const Texts&
       return each.info.name == name && each.info.device == kind && !each.is_disabled;
     });
     core::Choices& known = *list->second->choices;
-    if (kernel == list->second->kernels.end() || known.is_quarantined(*kernel, device) ||
-        !known.remember(device + '\n' + problem, *kernel))
+    if (kernel == list->second->kernels.end() || !known.remember(device + '\n' + problem, *kernel))
       ++left_out;
   }
   return left_out;
@@ -140,7 +139,7 @@ bool v1::load_tuning(const std::string& path) {
   } catch (const std::system_error& error) {
     warn("is ignored: " + error.code().message());
     return false;
-  } catch (const std::runtime_error& error) {
+  } catch (const std::exception& error) {
     warn(std::string("is ignored: ") + error.what());
     return false;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cmath>
 
 #include "dlops/core/device.hpp"
 
@@ -24,6 +25,16 @@ struct Writer {
   }
 };
 
+/// Only the values that kernels branch on are told apart, so that a schedule stays one problem.
+void write_option(Writer out, const Option& option) {
+  out << "; " << option.field << " ";
+  if (option.value >= 1 && option.value <= 8 && option.value == std::trunc(option.value)) {
+    out << static_cast<int>(option.value);
+  } else {
+    out << (std::isinf(option.value) ? "inf" : "other");
+  }
+}
+
 void write_view(Writer out, const Footprint& view) {
   out << "; ";
   if (view.index >= 0) out << view.list << "[" << view.index << "].";
@@ -37,7 +48,9 @@ void write_view(Writer out, const Footprint& view) {
 }  // namespace
 
 const std::string& device_name_of(detail::StreamState& stream) {
-  if (stream.device_name.empty()) stream.device_name = device_name(stream.device);
+  // The CPU's names its vector target, which can change.
+  if (stream.device_name.empty() || stream.device.kind == DeviceKind::cpu)
+    stream.device_name = device_name(stream.device);
   return stream.device_name;
 }
 
@@ -46,8 +59,7 @@ const std::string& problem_of(detail::StreamState& stream, const Checker& checke
   Writer out{stream.problem};
   out << "\nmath " << to_string(math);
   if (stream.device.kind == DeviceKind::cpu) out << "; threads " << stream.threads;
-  if (const auto [field, value] = checker.variant(); field != nullptr)
-    out << "; " << field << " " << value;
+  for (const Option& option : checker.options()) write_option(out, option);
   std::ranges::sort(stream.footprints(), {}, &Footprint::number);  // they are by address now
   for (const Footprint& view : stream.footprints()) {
     if (view.access != Access::scratch) write_view(out, view);

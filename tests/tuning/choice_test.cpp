@@ -40,6 +40,15 @@ TEST_CASE("A problem is the same wherever its tensors lie", "[tuning][cpu]") {
   CHECK(problem.choice() == "quick");
 }
 
+TEST_CASE("A win does not carry over to other options", "[tuning][cpu]") {
+  const Warnings warnings;
+  const auto added = scoped_kernel(shortcut("no alpha"));
+  RepeatedDot problem;
+  REQUIRE(problem.winner() == "no alpha");
+  run(problem.stream, with(problem.op, &Gemm::alpha, 0.5), tuned);
+  CHECK(*problem.op.c.data<float>() == 3 * RepeatedDot::terms);
+}
+
 TEST_CASE("A slow kernel is not chosen, though it comes first", "[tuning][cpu]") {
   const Warnings warnings;
   const auto added = scoped_kernel(shortcut(
@@ -55,7 +64,7 @@ TEST_CASE("A wrong kernel is quarantined, whatever it claims", "[tuning][cpu]") 
   const std::pair<const char*, std::function<void(const Gemm&)>> faults[]{
       {"where Safe's has", [&](const Gemm& op) { *last(op) *= 1.001F; }},
       {"c has nan", [&](const Gemm& op) { *last(op) = NAN; }},
-      {"wrote outside c", [&](const Gemm& op) { last(op)[1] = 0; }},
+      {"wrote outside c", [&](const Gemm& op) { last(op)[1] += 1; }},
       {"changed the input a", [](const Gemm& op) { *const_cast<float*>(op.a.data<float>()) = 5; }},
       {"no luck", [](const Gemm&) { throw std::runtime_error("no luck"); }}};
   for (const auto& [symptom, fault] : faults) {
@@ -109,6 +118,42 @@ TEST_CASE("A kernel that drops a small step, or is never put to the test, does n
   Array table = filled({1, 1}, 4096), ids{{1}, DType::i32};
   run(stream, EmbeddingRenorm{ids.view(), table.view(), 1024}, tuned);
   CHECK(table[0] <= 1024);
+}
+
+TEST_CASE("A learning rate of 0 in a view proves nothing, so the problem is timed later",
+          "[tuning][cpu]") {
+  const Warnings warnings;
+  const auto added =
+      scoped_kernel(Kernel<Sgd>{.name = "counter", .launch = [](const Sgd& op, auto&&...) {
+                                  ++*op.step.data<std::int64_t>();
+                                }});
+  Array weight{{4096}}, gradient = filled({4096}, 1), step{{}, DType::i64}, rate{{}};
+  const SgdParameter parameters[]{{weight.view(), gradient.view()}};
+  const Sgd op{.parameters = parameters, .learning_rate = rate.view(), .step = step.view()};
+  run(Stream{}, op, tuned);
+  check_mentions(reason_against(explain(Stream{}, op, tuned), "counter"), {"timed"});
+  rate.set(0, 0.5);
+  run(Stream{}, op, tuned);
+  CHECK(weight[0] == -0.5);
+  CHECK(step[0] == 2);
+}
+
+TEST_CASE("A kernel that spoils ids harms neither the caller nor its rivals", "[tuning][cpu]") {
+  const Warnings warnings;
+  const auto right = scoped_kernel(Kernel<EmbeddingForward>{
+      .name = "right", .launch = [](const EmbeddingForward& op, const Stream& stream, auto) {
+        run(stream, op, {.policy = Policy::Safe});
+      }});
+  const auto wrong = scoped_kernel(Kernel<EmbeddingForward>{
+      .name = "spoiler", .launch = [](const EmbeddingForward& op, auto&&...) {
+        *const_cast<std::int32_t*>(op.ids.data<std::int32_t>()) = -7;
+      }});
+  Array table = array_of({2, 1}, {5, 6}), y{{500, 1}}, ids = filled({500}, 1, DType::i32);
+  run(Stream{}, EmbeddingForward{.ids = ids.view(), .weight = table.view(), .y = y.view()}, tuned);
+  CHECK(ids[0] == 1);
+  CHECK(y[0] == 6);
+  REQUIRE(warnings.size() == 1);
+  check_mentions(warnings[0], {"spoiler", "changed the input ids"});
 }
 
 TEST_CASE("Shapes that keep changing stop being timed, unless they return", "[tuning][cpu]") {

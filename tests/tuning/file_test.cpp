@@ -42,10 +42,11 @@ struct SavedChoice {
 
 /// Format 1, written out by hand.
 std::string file_of(const std::string& device, const std::string& highway, const char* kernel) {
-  const std::string devices = text(
-      R"({")", device, R"(":{"choices":{"Gemm":{"math native; threads 1; a f32 64:0 1024:1 @16; )",
-      R"(b f32 1024:1 64:0 @16; c f32 64:64 64:1 @16":")", kernel,
-      R"("}},"libraries":{"Highway":")", highway, R"("}}})");
+  const char* const problem =
+      "math native; threads 1; alpha 1; c f32 64:64 64:1 @16; "
+      "a f32 64:0 1024:1 @16; b f32 1024:1 64:0 @16";
+  const std::string devices = text(R"({")", device, R"(":{"choices":{"Gemm":{")", problem, R"(":")",
+                                   kernel, R"("}},"libraries":{"Highway":")", highway, R"("}}})");
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const char byte : devices) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
   return text(R"({"dlops_tuning_format":1,"devices":)", devices, R"(,"checksum":")", std::hex,

@@ -32,6 +32,7 @@ void check(const Fill& op, Checker& checker) {
     fits = !std::isfinite(op.value) || finite_in(dtype).holds(op.value);
   }
   if (!fits) checker.fail("value", "is {}, which {} cannot hold", op.value, to_string(dtype));
+  checker.option("value", op.value);
 }
 
 }  // namespace core

@@ -35,6 +35,7 @@ void check(const EmbeddingBackward& op, Checker& checker) {
   checker.real("grad_y", op.grad_y, with_width(op.ids, width, checker));
   const auto rows = check_forms({op.grad_weight, op.sparse, op.update}, op.ids, width, {}, checker);
   if (rows) check_padding(op.padding_idx, *rows, checker);
+  checker.option("scale_grad_by_freq", op.scale_grad_by_freq);
 }
 
 template <>
@@ -46,6 +47,7 @@ void check(const EmbeddingRenorm& op, Checker& checker) {
   check_table("weight", op.weight, checker);
   checker.scalar("max_norm", op.max_norm, norm_limit);
   if (std::isnan(op.norm_type)) checker.fail("norm_type", "must be a number, not nan");
+  checker.option("norm_type", op.norm_type);
 }
 
 }  // namespace core

@@ -18,6 +18,7 @@ void only_for(BagMode wanted, BagMode mode, const char* field, const BasicView<V
 template <class Op>
 std::int64_t check_bags(const Op& op, Checker& checker) {
   checker.enumerator("mode", op.mode, BagMode::max);
+  checker.option("include_last_offset", op.include_last_offset);
   check_indices("ids", op.ids, checker);
   only_for(BagMode::sum, op.mode, "per_sample_weights", op.per_sample_weights, checker);
   only_for(BagMode::max, op.mode, "max_positions", op.max_positions, checker);
@@ -66,6 +67,7 @@ void check(const EmbeddingBagBackward& op, Checker& checker) {
   checker.rank_at_least("grad_y", op.grad_y, 1);
   const std::int64_t width = op.grad_y.size(-1);
   checker.real("grad_y", op.grad_y, {bags, width});
+  checker.option("scale_grad_by_freq", op.scale_grad_by_freq);
   checker.needed_for("BagMode::max", op.mode == BagMode::max, "max_positions", op.max_positions);
   if (checker.input("max_positions", op.max_positions, Need::optional))
     check_max_positions(op.max_positions, op.grad_y.shape(), checker);

@@ -33,6 +33,8 @@ void check(const Gemm& op, Checker& checker) {
   check_operand(checker, "b", op.b, op.c);
   checker.number("alpha", op.alpha, finite);
   checker.number("beta", op.beta, finite);
+  checker.option("transpose_a", op.transpose_a);
+  checker.option("transpose_b", op.transpose_b);
 
   const std::int64_t a_terms = op.a.size(op.transpose_a ? -2 : -1);
   const std::int64_t b_terms = op.b.size(op.transpose_b ? -1 : -2);

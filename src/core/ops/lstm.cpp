@@ -94,6 +94,8 @@ void check_inputs(const LstmForward& op, const LstmSizes& sizes, Checker& checke
   if (check_indices("lengths", op.lengths, checker, Need::optional))
     checker.shape("lengths", op.lengths, {sizes.samples});
   checker.scalar("dropout", op.dropout, probability);
+  checker.option("bidirectional", op.bidirectional);
+  checker.option("batch_first", op.batch_first);
   check_mask_origin(op, sizes.drops ? sizes.steps : 0, checker);
 }
 

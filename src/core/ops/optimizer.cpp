@@ -22,6 +22,8 @@ void check_optimizer(const Optimizer& op, Checker& checker, CheckState check_sta
   checker.scalar("weight_decay", op.weight_decay, non_negative);
   checker.scalar("loss_scale", op.loss_scale, positive);
   checker.single_output("skipped", op.skipped, DType::i32, Need::optional);
+  checker.option("maximize", op.maximize);
+  checker.option("skip_nonfinite", op.skip_nonfinite);
 }
 
 }  // namespace
@@ -30,6 +32,7 @@ template <>
 void check(const Sgd& op, Checker& checker) {
   checker.scalar("momentum", op.momentum, non_negative);
   checker.number("dampening", op.dampening, probability);
+  checker.option("nesterov", op.nesterov);
   const bool has_momentum = op.momentum.is_view() || op.momentum.value() != 0;
   if (op.nesterov && (!has_momentum || op.dampening != 0)) {
     checker.fail("nesterov", "needs a momentum and no dampening");

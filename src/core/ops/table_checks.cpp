@@ -61,6 +61,8 @@ void check_update(const RowUpdate& update, const ConstTensorView& ids, Checker& 
   checker.needed_for("RowAdam and lr_decay", needs_step, "step", update.step);
   checker.step(update.step, Need::optional);
   checker.scalar("loss_scale", update.loss_scale, positive);
+  checker.option("maximize", update.maximize);
+  checker.option("skip_nonfinite", update.skip_nonfinite);
   checker.single_output("skipped", update.skipped, DType::i32, Need::optional);
 }
 
@@ -84,10 +86,10 @@ void check_table(const char* field, const ConstTensorView& table, const Checker&
   }
 }
 
-void check_padding(std::optional<std::int64_t> padding_idx, std::int64_t rows,
-                   const Checker& checker) {
+void check_padding(std::optional<std::int64_t> padding_idx, std::int64_t rows, Checker& checker) {
   if (padding_idx && (*padding_idx < -rows || *padding_idx >= rows))
     checker.fail("padding_idx", "is {}, but there are {} rows", *padding_idx, rows);
+  checker.option("padding_idx", padding_idx.has_value());
 }
 
 std::optional<std::int64_t> check_forms(const TableGradientForms& forms, const ConstTensorView& ids,

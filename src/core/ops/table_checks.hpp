@@ -14,8 +14,7 @@ bool check_indices(const char* field, const ConstTensorView& view, Checker& chec
 /// The shape and dtype of a table that the checker has already been given.
 void check_table(const char* field, const ConstTensorView& table, const Checker& checker);
 
-void check_padding(std::optional<std::int64_t> padding_idx, std::int64_t rows,
-                   const Checker& checker);
+void check_padding(std::optional<std::int64_t> padding_idx, std::int64_t rows, Checker& checker);
 
 struct TableGradientForms {
   const Gradient& dense;
