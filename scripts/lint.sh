@@ -53,10 +53,7 @@ clang_tidy() {
     echo "clang-tidy needs $build/compile_commands.json. Run: cmake --preset release" >&2
     return 1
   fi
-  python3 scripts/tidy_database.py "$build" "$build/tidy" || return
-  printf '%s\0' "$@" |
-    xargs -0 -n 1 -P "$CMAKE_BUILD_PARALLEL_LEVEL" clang-tidy-19 --quiet -p "$build/tidy" 2>&1 |
-    sed -E '/^[0-9]+ warnings? generated/d'
+  python3 scripts/tidy.py --jobs "$CMAKE_BUILD_PARALLEL_LEVEL" "$build" "$@"
 }
 
 check '\.(cpp|hpp|cu|cuh|h)$' clang-format-19 --dry-run --Werror

@@ -15,7 +15,7 @@ namespace dlops::core {
 
 namespace {
 
-constexpr std::uint64_t most_bytes = std::uint64_t{2} << 30;
+constexpr std::uint64_t largest_stand_in = std::uint64_t{2} << 30;
 
 constexpr int most_rounds = 7;
 /// No round starts after this, once there have been three, or one of a long kernel.
@@ -173,7 +173,7 @@ class Contest {
 }  // namespace
 
 bool can_hold_contest(std::span<const Footprint> footprints) {
-  return StandIn::bytes_for(footprints) <= most_bytes;
+  return StandIn::bytes_for(footprints) <= largest_stand_in;
 }
 
 const AnyKernel* hold_contest(const Call& call, const AnyKernel& safe,

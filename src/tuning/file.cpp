@@ -24,7 +24,7 @@ using Texts = std::map<std::string, std::string>;
 
 constexpr int format_version = 1;
 /// Above what the tables of all ops can hold.
-constexpr std::uintmax_t most_bytes = 128 << 20;
+constexpr std::uintmax_t largest_file = 128 << 20;
 
 struct DeviceChoices {
   Texts libraries;
@@ -58,7 +58,7 @@ DeviceKind kind_of_present(const std::string& name) {
 }
 
 Devices read_current(const std::string& path) {
-  if (std::filesystem::file_size(path) > most_bytes)
+  if (std::filesystem::file_size(path) > largest_file)
     throw std::runtime_error("it is larger than 128 MiB");
   std::ifstream in(path, std::ios::binary);
   if (!in) throw std::system_error(errno, std::generic_category());

@@ -13,9 +13,9 @@ constexpr double accurate_slack = 4;
 /// This still tells fp32 products from those in TF32.
 constexpr double approximate_slack = 256;
 
-reference::Values near(const Array& safe, double error) {
-  reference::Values values(safe.size());
-  for (std::int64_t i = 0; i < safe.size(); ++i) values[i] = rounded(safe[i], error, 8);
+reference::Values near(const Array& of_safe, double error) {
+  reference::Values values(of_safe.size());
+  for (std::int64_t i = 0; i < of_safe.size(); ++i) values[i] = rounded(of_safe[i], error, 8);
   return values;
 }
 

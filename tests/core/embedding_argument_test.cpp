@@ -9,7 +9,7 @@ namespace {
 using enum DType;
 
 /// A new tensor, which serves as an input or as an output.
-TensorView fresh(Stage& stage, const Dims& shape, DType dtype = f32) {
+TensorView zeros(Stage& stage, const Dims& shape, DType dtype = f32) {
   return stage.update("tensor", Array{shape, dtype});
 }
 
@@ -31,22 +31,22 @@ class Phantoms {
 DEVICE_TEST_CASE("EmbeddingForward and EmbeddingRenorm name a bad argument", "[embedding]") {
   using Op = EmbeddingForward;
   Stage stage{stream};
-  const TensorView weight = fresh(stage, {10, 3});
-  const Op valid{fresh(stage, {2}, i64), weight, fresh(stage, {2, 3})};
+  const TensorView weight = zeros(stage, {10, 3});
+  const Op valid{zeros(stage, {2}, i64), weight, zeros(stage, {2, 3})};
   const Variations forward{stage, valid};
   forward.refused(&Op::ids, {}, "ids");
-  forward.refused(&Op::ids, fresh(stage, {2}), "ids", {"f32"});
+  forward.refused(&Op::ids, zeros(stage, {2}), "ids", {"f32"});
   forward.refused(&Op::weight, {}, "weight");
-  forward.refused(&Op::weight, fresh(stage, {30}), "weight", {"[30]"});
-  forward.refused(&Op::weight, fresh(stage, {10, 3}, i32), "weight", {"i32"});
-  forward.refused(&Op::y, fresh(stage, {3, 2}), "y", {"[3, 2]", "[2, 3]"});
+  forward.refused(&Op::weight, zeros(stage, {30}), "weight", {"[30]"});
+  forward.refused(&Op::weight, zeros(stage, {10, 3}, i32), "weight", {"i32"});
+  forward.refused(&Op::y, zeros(stage, {3, 2}), "y", {"[3, 2]", "[2, 3]"});
   forward.refused(&Op::y, weight.slice(0, 4, 6), "y", {"weight"});
   Dims deepest;
   while (deepest.size() < max_rank) deepest.push_back(1);
-  forward.refused(&Op::ids, fresh(stage, deepest, i32), "ids");
+  forward.refused(&Op::ids, zeros(stage, deepest, i32), "ids");
 
   const Variations renorm{stage, EmbeddingRenorm{valid.ids, weight}};
-  renorm.refused(&EmbeddingRenorm::weight, fresh(stage, {2, 5, 3}), "weight", {"[2, 5, 3]"});
+  renorm.refused(&EmbeddingRenorm::weight, zeros(stage, {2, 5, 3}), "weight", {"[2, 5, 3]"});
   renorm.refused(&EmbeddingRenorm::weight,
                  TensorView{weight.data<float>(), {10, 3}, {0, 1}, stream.device()}, "weight");
   renorm.refused(&EmbeddingRenorm::max_norm, -1.0, "max_norm", {"-1"});
@@ -58,26 +58,26 @@ DEVICE_TEST_CASE("EmbeddingForward and EmbeddingRenorm name a bad argument", "[e
 template <class Op>
 void check_forms(Stage& stage, const Op& valid) {
   const Variations op{stage, valid};
-  const auto table = [&] { return fresh(stage, {10, 3}); };
+  const auto table = [&] { return zeros(stage, {10, 3}); };
   op.refused(&Op::grad_y, {}, "grad_y");
-  op.refused(&Op::grad_y, fresh(stage, {5, 3}), "grad_y", {"[5, 3]"});
+  op.refused(&Op::grad_y, zeros(stage, {5, 3}), "grad_y", {"[5, 3]"});
   op.refused(&Op::grad_y, valid.grad_weight.slice(0, 0, valid.grad_y.size(0)), "grad_weight",
              {"grad_y"});
-  op.refused(&Op::grad_weight, fresh(stage, {10, 4}), "grad_weight", {"[10, 4]", "[10, 3]"});
+  op.refused(&Op::grad_weight, zeros(stage, {10, 4}), "grad_weight", {"[10, 4]", "[10, 3]"});
   op.refused(&Op::padding_idx, 10, "padding_idx", {"10"});
   op.refused(&Op::padding_idx, -11, "padding_idx", {"-11", "10"});
 
   using Sparse = SparseGradient;
-  const Sparse sparse{10, fresh(stage, {4}, i32), fresh(stage, {4, 3}), fresh(stage, {}, i64)};
+  const Sparse sparse{10, zeros(stage, {4}, i32), zeros(stage, {4, 3}), zeros(stage, {}, i64)};
   CHECK(supports(stage.stream(), with(valid, &Op::sparse, sparse)));
   op.refused(&Op::sparse, with(sparse, &Sparse::table_rows, 9), "sparse.table_rows", {"9", "10"});
-  op.refused(&Op::sparse, with(sparse, &Sparse::rows, fresh(stage, {3}, i32)), "sparse.rows",
+  op.refused(&Op::sparse, with(sparse, &Sparse::rows, zeros(stage, {3}, i32)), "sparse.rows",
              {"4"});
-  op.refused(&Op::sparse, with(sparse, &Sparse::rows, fresh(stage, {4})), "sparse.rows", {"f32"});
+  op.refused(&Op::sparse, with(sparse, &Sparse::rows, zeros(stage, {4})), "sparse.rows", {"f32"});
   op.refused(&Op::sparse, with(sparse, &Sparse::values, {}), "sparse.values");
-  op.refused(&Op::sparse, with(sparse, &Sparse::values, fresh(stage, {5, 3})), "sparse.values");
+  op.refused(&Op::sparse, with(sparse, &Sparse::values, zeros(stage, {5, 3})), "sparse.values");
   op.refused(&Op::sparse, with(sparse, &Sparse::count, {}), "sparse.count");
-  op.refused(&Op::sparse, with(sparse, &Sparse::count, fresh(stage, {}, i32)), "sparse.count");
+  op.refused(&Op::sparse, with(sparse, &Sparse::count, zeros(stage, {}, i32)), "sparse.count");
   const Variations alone{stage, with(with(valid, &Op::grad_weight, {}), &Op::sparse, sparse)};
   for (const std::int64_t rows : {std::int64_t{0}, max_table_rows + 1})
     alone.refused(&Op::sparse, with(sparse, &Sparse::table_rows, rows), "sparse.table_rows");
@@ -85,8 +85,8 @@ void check_forms(Stage& stage, const Op& valid) {
                 "sparse.rows", {"i64"});
 
   const TensorView weight = table();
-  const TensorView step = fresh(stage, {}, i64);
-  op.refused(&Op::update, {fresh(stage, {9, 3})}, "update.weight", {"[9, 3]", "[10, 3]"});
+  const TensorView step = zeros(stage, {}, i64);
+  op.refused(&Op::update, {zeros(stage, {9, 3})}, "update.weight", {"[9, 3]", "[10, 3]"});
   op.refused(&Op::update, {valid.grad_weight}, "update.weight", {"grad_weight"});
   op.refused(&Op::update, {.optimizer = RowAdagrad{table()}}, "update.weight");
   op.refused(&Op::update, {weight, RowSgd{-1.0}}, "learning_rate", {"-1"});
@@ -95,48 +95,48 @@ void check_forms(Stage& stage, const Op& valid) {
   op.refused(&Op::update, {weight, RowAdagrad{table(), 0.1, 0.5}}, "step");
   op.refused(&Op::update, {weight, RowAdagrad{table(), 0.1, -0.5}, step}, "lr_decay", {"-0.5"});
   op.refused(&Op::update, {weight, RowAdam{table(), table()}}, "step");
-  op.refused(&Op::update, {weight, RowAdam{table(), fresh(stage, {3})}, step}, "exp_avg_sq");
+  op.refused(&Op::update, {weight, RowAdam{table(), zeros(stage, {3})}, step}, "exp_avg_sq");
   op.refused(&Op::update, {weight, RowAdam{table(), table(), 0.1, 1.0}, step}, "beta1", {"1"});
-  op.refused(&Op::update, {.weight = weight, .step = fresh(stage, {}, i32)}, "step", {"i32"});
+  op.refused(&Op::update, {.weight = weight, .step = zeros(stage, {}, i32)}, "step", {"i32"});
   op.refused(&Op::update, {.weight = weight, .loss_scale = 0.0}, "loss_scale");
-  op.refused(&Op::update, {.weight = weight, .skipped = fresh(stage, {2}, i32)}, "skipped");
+  op.refused(&Op::update, {.weight = weight, .skipped = zeros(stage, {2}, i32)}, "skipped");
 }
 
 DEVICE_TEST_CASE("EmbeddingBackward names a bad argument", "[embedding]") {
   Stage stage{stream};
-  check_forms(stage, EmbeddingBackward{fresh(stage, {4}, i64), fresh(stage, {4, 3}),
-                                       fresh(stage, {10, 3})});
+  check_forms(stage, EmbeddingBackward{zeros(stage, {4}, i64), zeros(stage, {4, 3}),
+                                       zeros(stage, {10, 3})});
 }
 
 /// Varies the bags of a sum over four ids in two bags.
 template <class Op>
 void check_bags(Stage& stage, const Op& valid) {
   const Variations op{stage, valid};
-  op.refused(&Op::ids, fresh(stage, {2, 2}, i64), "ids", {"[2, 2]"});
+  op.refused(&Op::ids, zeros(stage, {2, 2}, i64), "ids", {"[2, 2]"});
   op.refused(&Op::offsets, {}, "ids", {"[4]"});
-  op.refused(&Op::offsets, fresh(stage, {2}), "offsets", {"f32"});
-  op.refused(&Op::offsets, fresh(stage, {1, 2}, i64), "offsets", {"[1, 2]"});
+  op.refused(&Op::offsets, zeros(stage, {2}), "offsets", {"f32"});
+  op.refused(&Op::offsets, zeros(stage, {1, 2}, i64), "offsets", {"[1, 2]"});
   op.refused(&Op::mode, static_cast<BagMode>(99), "mode", {"99"});
   op.refused(&Op::padding_idx, 10, "padding_idx", {"10"});
-  op.refused(&Op::per_sample_weights, fresh(stage, {3}), "per_sample_weights", {"[3]", "[4]"});
-  op.refused(&Op::max_positions, fresh(stage, {2, 3}, i32), "max_positions", {"max"});
+  op.refused(&Op::per_sample_weights, zeros(stage, {3}), "per_sample_weights", {"[3]", "[4]"});
+  op.refused(&Op::max_positions, zeros(stage, {2, 3}, i32), "max_positions", {"max"});
   check_invalid(
       stage,
-      with(with(valid, &Op::include_last_offset, true), &Op::offsets, fresh(stage, {0}, i64)),
+      with(with(valid, &Op::include_last_offset, true), &Op::offsets, zeros(stage, {0}, i64)),
       "offsets", {"include_last_offset"});
 
   const Variations largest{stage, with(with(valid, &Op::mode, BagMode::max), &Op::max_positions,
-                                       fresh(stage, {2, 3}, i32))};
-  largest.refused(&Op::per_sample_weights, fresh(stage, {4}), "per_sample_weights", {"sum"});
-  largest.refused(&Op::max_positions, fresh(stage, {2, 3}, i64), "max_positions", {"i64"});
-  largest.refused(&Op::max_positions, fresh(stage, {2, 4}, i32), "max_positions", {"[2, 4]"});
+                                       zeros(stage, {2, 3}, i32))};
+  largest.refused(&Op::per_sample_weights, zeros(stage, {4}), "per_sample_weights", {"sum"});
+  largest.refused(&Op::max_positions, zeros(stage, {2, 3}, i64), "max_positions", {"i64"});
+  largest.refused(&Op::max_positions, zeros(stage, {2, 4}, i32), "max_positions", {"[2, 4]"});
 }
 
 DEVICE_TEST_CASE("EmbeddingBagForward names a bad argument", "[embedding]") {
   using Op = EmbeddingBagForward;
   Stage stage{stream};
-  const Op valid{fresh(stage, {4}, i64), fresh(stage, {2}, i32), fresh(stage, {10, 3}),
-                 fresh(stage, {2, 3}), BagMode::sum};
+  const Op valid{zeros(stage, {4}, i64), zeros(stage, {2}, i32), zeros(stage, {10, 3}),
+                 zeros(stage, {2, 3}), BagMode::sum};
   check_bags(stage, valid);
   const Variations op{stage, valid};
   op.refused(&Op::weight, {}, "weight");
@@ -146,23 +146,23 @@ DEVICE_TEST_CASE("EmbeddingBagForward names a bad argument", "[embedding]") {
 DEVICE_TEST_CASE("EmbeddingBagBackward names a bad argument", "[embedding]") {
   using Op = EmbeddingBagBackward;
   Stage stage{stream};
-  Op valid{.ids = fresh(stage, {4}, i64),
-           .offsets = fresh(stage, {2}, i32),
-           .grad_y = fresh(stage, {2, 3}),
-           .grad_weight = fresh(stage, {10, 3}),
+  Op valid{.ids = zeros(stage, {4}, i64),
+           .offsets = zeros(stage, {2}, i32),
+           .grad_y = zeros(stage, {2, 3}),
+           .grad_weight = zeros(stage, {10, 3}),
            .mode = BagMode::sum};
   check_bags(stage, valid);
   check_forms(stage, valid);
   check_invalid(stage, with(valid, &Op::mode, BagMode::max), "max_positions");
 
-  valid.weight = fresh(stage, {10, 3});
-  valid.grad_per_sample_weights = fresh(stage, {4});
+  valid.weight = zeros(stage, {10, 3});
+  valid.grad_per_sample_weights = zeros(stage, {4});
   const Variations op{stage, valid};
   op.refused(&Op::weight, {}, "weight", {"grad_per_sample_weights"});
-  op.refused(&Op::weight, fresh(stage, {10, 4}), "weight", {"[10, 4]"});
+  op.refused(&Op::weight, zeros(stage, {10, 4}), "weight", {"[10, 4]"});
   op.refused(&Op::weight, valid.grad_weight, "grad_weight", {"weight"});
   op.refused(&Op::mode, BagMode::mean, "grad_per_sample_weights", {"sum"});
-  op.refused(&Op::grad_per_sample_weights, fresh(stage, {2}), "grad_per_sample_weights", {"[2]"});
+  op.refused(&Op::grad_per_sample_weights, zeros(stage, {2}), "grad_per_sample_weights", {"[2]"});
 }
 
 DEVICE_TEST_CASE("The embedding ops take sizes up to their limits, and no more", "[embedding]") {

@@ -7,7 +7,6 @@
 namespace dlops::test {
 namespace {
 
-constexpr RunOptions safe{.policy = Policy::Safe};
 constexpr std::array modes{BagMode::sum, BagMode::mean, BagMode::max};
 
 /// The CPU throws from the op itself, and a GPU later.

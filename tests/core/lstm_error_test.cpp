@@ -149,8 +149,6 @@ DEVICE_TEST_CASE("A backward pass follows the kernel that saved the state", "[er
              return call.forward.saved->format == "opaque" ? "" : "it is another's state";
            },
        .launch = [](const LstmBackward&, const Stream&, std::span<std::byte>) {}});
-  constexpr RunOptions fast{.policy = Policy::Fast};
-  constexpr RunOptions safe{.policy = Policy::Safe};
 
   run(stream, op.forward, fast);
   CHECK(explain(stream, op, fast).chosen.value().name == "opaque");

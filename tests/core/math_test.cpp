@@ -10,8 +10,8 @@ namespace dlops::test {
 namespace {
 
 /// 1 - 1 + 2^-26. Hopper aligns the terms to the largest first, and so drops the last.
-struct Probe {
-  explicit Probe(DType a_dtype = DType::bf16, DType b_dtype = DType::bf16)
+struct MathProbe {
+  explicit MathProbe(DType a_dtype = DType::bf16, DType b_dtype = DType::bf16)
       : a(array_of({1, 3}, {1, -1, 0x1p-13}, a_dtype)),
         b(array_of({3, 1}, {1, 1, 0x1p-13}, b_dtype)) {}
 
@@ -29,7 +29,7 @@ struct Probe {
 // set_math cannot be undone, so it gets a process of its own.
 const Program print_maths{"print-maths", [] {
                             const auto print = [](const RunOptions& options = {}) {
-                              const Math math = Probe{}.ran(options);
+                              const Math math = MathProbe{}.ran(options);
                               std::cout << to_string(math) << ' ';
                               return math == Math::hopper ? Math::ieee : Math::hopper;
                             };
@@ -69,7 +69,7 @@ TEST_CASE("Only factors of one 16-bit dtype get Hopper's math, as explain says",
     for (const DType b : {f32, f16, bf16}) {
       for (const Math math : {Math::native, Math::ieee, Math::hopper, Math::tf32}) {
         const Math wanted = math == Math::hopper && a == b && a != f32 ? math : Math::ieee;
-        Probe probe{a, b};
+        MathProbe probe{a, b};
         CHECK(probe.ran({.math = math}) == wanted);
         CHECK(probe.ran({.policy = Policy::Fast, .math = math}) == wanted);
         check_mentions(text(explain(Stream{}, probe.op(), {.math = math})),
@@ -80,7 +80,7 @@ TEST_CASE("Only factors of one 16-bit dtype get Hopper's math, as explain says",
 }
 
 TEST_CASE("A kernel of another math is not used, even by name", "[core][cpu]") {
-  Probe probe;
+  MathProbe probe;
   check_throws<Unsupported>({"cpu.hopper_bf16", "Math::hopper"},
                             [&] { probe.ran({.kernel = "cpu.hopper_bf16", .math = Math::ieee}); });
   check_throws<Unsupported>({"cpu.vector", "Hopper"},
@@ -91,7 +91,7 @@ TEST_CASE("A kernel of another math is not used, even by name", "[core][cpu]") {
                     .math = Math::tf32});
   const AtScopeExit removal{[] { remove_kernel<Gemm>("cut"); }};
   for (const Math math : {Math::native, Math::ieee, Math::hopper, Math::tf32}) {
-    Probe wide{DType::f32, DType::f32};
+    MathProbe wide{DType::f32, DType::f32};
     CHECK(supports(Stream{}, wide.op(), {.policy = Policy::Fast, .kernel = "cut", .math = math}) ==
           (math == Math::tf32));
   }
@@ -99,7 +99,7 @@ TEST_CASE("A kernel of another math is not used, even by name", "[core][cpu]") {
 
 TEST_CASE("A graph keeps the math under which it was captured", "[core][cpu]") {
   const Stream stream;
-  Probe probe;
+  MathProbe probe;
   probe.c.set(0, 7);
   const Graph graph = Graph::capture(stream, [&] {
     const ScopedMath scope{Math::hopper};

@@ -11,9 +11,6 @@
 namespace dlops::test {
 namespace {
 
-constexpr RunOptions safe{.policy = Policy::Safe};
-constexpr RunOptions fast{.policy = Policy::Fast};
-
 /// A Copy of one element, which tells a marking kernel from the built-in one.
 class Probe {
  public:

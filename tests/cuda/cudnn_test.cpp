@@ -9,8 +9,6 @@
 namespace dlops::test {
 namespace {
 
-constexpr RunOptions safe{.policy = Policy::Safe};
-constexpr RunOptions fast{.policy = Policy::Fast};
 constexpr RunOptions standard{.policy = Policy::Fast, .kernel = "cuda.cudnn_standard"};
 
 LstmProblem problem_of(const LstmShape& shape) {
@@ -19,8 +17,8 @@ LstmProblem problem_of(const LstmShape& shape) {
 }
 
 /// Both passes, with room for a kernel's own saved state.
-struct Training {
-  Training(const Stream& stream, const LstmProblem& problem, const RunOptions& options)
+struct BothPasses {
+  BothPasses(const Stream& stream, const LstmProblem& problem, const RunOptions& options)
       : stage(stream),
         op(problem.backward_on(stage, problem.forward_on(stage))),
         memory({saved_size(stream, op.forward, options)}, DType::f32, stream) {
@@ -49,7 +47,7 @@ void check_near(const Results& got, const Results& wanted) {
 
 TEST_CASE("Each of cuDNN's algorithms is true fp32, in a graph too", "[lstm][gpu]") {
   const LstmProblem problem = problem_of({5, 8, 96, 128, 2, 0, true});
-  Training wanted{Stream{}, problem, safe};
+  BothPasses wanted{Stream{}, problem, safe};
   run(wanted.stage.stream(), wanted.op.forward, safe);
   run(wanted.stage.stream(), wanted.op, safe);
 
@@ -58,7 +56,7 @@ TEST_CASE("Each of cuDNN's algorithms is true fp32, in a graph too", "[lstm][gpu
        {"cuda.cudnn_standard", "cuda.cudnn_static", "cuda.cudnn_small", "cuda.cudnn_dynamic"}) {
     INFO(kernel);
     const RunOptions forced{.policy = Policy::Fast, .kernel = kernel};
-    const Training training{stream, problem, forced};
+    const BothPasses training{stream, problem, forced};
     const RawGraph graph{stream, [&] {
                            run(stream, training.op.forward, forced);
                            run(stream, training.op, fast);
@@ -91,11 +89,11 @@ TEST_CASE("cuDNN can meet a stream and a problem first in a capture", "[lstm][gp
 
 TEST_CASE("Only the kernel that saved cuDNN's state reads it", "[lstm][gpu]") {
   const Stream stream{gpu()};
-  Training training{stream, problem_of({4, 3, 2, 8, 1, 4}), standard};
+  BothPasses training{stream, problem_of({4, 3, 2, 8, 1, 4}), standard};
   run(stream, training.op.forward, standard);
   check_throws<Unsupported>({"LstmBackward", "saved", "format"},
                             [&] { run(stream, training.op, safe); });
-  Training shorter{stream, problem_of({3, 3, 2, 8, 1, 4}), standard};
+  BothPasses shorter{stream, problem_of({3, 3, 2, 8, 1, 4}), standard};
   shorter.op.forward.saved = &training.saved;
   check_throws<Unsupported>({"sizes"}, [&] { run(stream, shorter.op, fast); });
   CHECK(shorter.stage.untouched());

@@ -8,8 +8,6 @@
 namespace dlops::test {
 namespace {
 
-constexpr RunOptions safe{.policy = Policy::Safe};
-
 /// A table's gradient in every form, from single ids and then from bags.
 class TableStep {
  public:

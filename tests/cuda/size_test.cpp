@@ -17,7 +17,7 @@ TEST_CASE("Dense reaches past 2^31 elements", "[cuda][gpu][large]") {
   run(stream, FillNormal{.out = x});
   run(stream, FillNormal{.out = weight, .key = {.seed = 1}});
 
-  const ScopedPolicy safe{Policy::Safe};
+  const ScopedPolicy scope{Policy::Safe};
   run(stream, DenseForward{.x = x, .weight = weight, .y = y});
   run(stream, DenseForward{.x = last_rows(x), .weight = weight, .y = y_alone});
   CHECK(checksum(stream, last_rows(y)) == checksum(stream, y_alone));

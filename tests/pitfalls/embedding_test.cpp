@@ -16,7 +16,6 @@ namespace {
 
 using enum DType;
 
-constexpr RunOptions safe{.policy = Policy::Safe};
 constexpr std::array policies{Policy::Safe, Policy::Fast};
 constexpr std::array modes{BagMode::sum, BagMode::mean, BagMode::max};
 

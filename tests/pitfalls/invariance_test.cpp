@@ -10,8 +10,6 @@
 namespace dlops::test {
 namespace {
 
-constexpr RunOptions safe{.policy = Policy::Safe};
-
 DEVICE_TEST_CASE("Moving, transposing or slicing any one tensor changes no bit", "[pitfalls]") {
   using enum Placement;
   for (const Pinned& problem : pinned_problems()) {

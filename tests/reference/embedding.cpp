@@ -9,8 +9,6 @@ namespace {
 /// The gradient of each row that has terms.
 using RowGradients = std::map<std::int64_t, Values>;
 
-Approx option(const Scalar& scalar) { return rounded(number(scalar)); }
-
 /// A table that is zero but for these rows.
 Values scattered(const RowGradients& gradients, const Layout& table) {
   Values values(table.numel());

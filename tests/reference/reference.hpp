@@ -56,4 +56,7 @@ Estimates estimate_any(const AnyOp& op);
 /// answer is NaN, as for a mean over nothing.
 std::string inaccuracy(const Array& got, const Values& wanted, double slack);
 
+/// A hyperparameter, which a kernel rounds.
+inline Approx option(const Scalar& scalar) { return rounded(number(scalar)); }
+
 }  // namespace dlops::test::reference

@@ -4,8 +4,6 @@
 namespace dlops::test::reference {
 namespace {
 
-Approx option(const Scalar& scalar) { return rounded(number(scalar)); }
-
 double norm_of(const ClipGradNorm& op) {
   double total = 0;
   for (const TensorView& gradient : op.gradients) {

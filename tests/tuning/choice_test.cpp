@@ -13,14 +13,14 @@ TEST_CASE("Fast times a new problem once, and keeps the faster kernel", "[tuning
   const auto added = scoped_kernel(shortcut("quick", [&](const Gemm&) { ++launches; }));
   RepeatedDot problem;
   CHECK(problem.choice() == "cpu.vector");
-  check_mentions(reason_against(explain(problem.stream, problem.op, tuned), "quick"), {"timed"});
+  check_mentions(reason_against(explain(problem.stream, problem.op, fast), "quick"), {"timed"});
   CHECK(launches == 0);
   CHECK(problem.winner() == "quick");
 
   launches = 0;
   CHECK(RepeatedDot{}.winner() == "quick");
   const std::int64_t before = allocations();
-  run(problem.stream, problem.op, tuned);
+  run(problem.stream, problem.op, fast);
   CHECK(allocations() == before);
   CHECK(launches == 2);
 
@@ -45,7 +45,7 @@ TEST_CASE("A win does not carry over to other options", "[tuning][cpu]") {
   const auto added = scoped_kernel(shortcut("no alpha"));
   RepeatedDot problem;
   REQUIRE(problem.winner() == "no alpha");
-  run(problem.stream, with(problem.op, &Gemm::alpha, 0.5), tuned);
+  run(problem.stream, with(problem.op, &Gemm::alpha, 0.5), fast);
   CHECK(*problem.op.c.data<float>() == 3 * RepeatedDot::terms);
 }
 
@@ -55,7 +55,7 @@ TEST_CASE("A slow kernel is not chosen, though it comes first", "[tuning][cpu]")
       "slow", [](const Gemm&) { std::this_thread::sleep_for(std::chrono::milliseconds(50)); }));
   RepeatedDot problem{2};
   CHECK(problem.winner() == "cpu.vector");
-  check_mentions(reason_against(explain(problem.stream, problem.op, tuned), "slow"), {"faster"});
+  check_mentions(reason_against(explain(problem.stream, problem.op, fast), "slow"), {"faster"});
   CHECK(warnings.empty());
 }
 
@@ -77,8 +77,7 @@ TEST_CASE("A wrong kernel is quarantined, whatever it claims", "[tuning][cpu]") 
     CHECK(other.winner() == "cpu.vector");
     REQUIRE(warnings.size() == 1);
     check_mentions(warnings[0], {"Gemm", "wrong", "quarantined", symptom});
-    check_mentions(reason_against(explain(other.stream, other.op, tuned), "wrong"),
-                   {"quarantined"});
+    check_mentions(reason_against(explain(other.stream, other.op, fast), "wrong"), {"quarantined"});
     CHECK(other.choice({.policy = Policy::Safe}) == "wrong");  // Safe's choice has no history
   }
 }
@@ -112,11 +111,11 @@ TEST_CASE("A kernel that drops a small step, or is never put to the test, does n
     clear_tuning();
     Array weight{{4096}, dtype}, gradient = filled({4096}, 1);
     const SgdParameter parameters[]{{weight.view(), gradient.view()}};
-    run(stream, Sgd{.parameters = parameters, .learning_rate = 0x1p-16}, tuned);
+    run(stream, Sgd{.parameters = parameters, .learning_rate = 0x1p-16}, fast);
     CHECK(weight[0] == -0x1p-16);
   }
   Array table = filled({1, 1}, 4096), ids{{1}, DType::i32};
-  run(stream, EmbeddingRenorm{ids.view(), table.view(), 1024}, tuned);
+  run(stream, EmbeddingRenorm{ids.view(), table.view(), 1024}, fast);
   CHECK(table[0] <= 1024);
 }
 
@@ -130,10 +129,10 @@ TEST_CASE("A learning rate of 0 in a view proves nothing, so the problem is time
   Array weight{{4096}}, gradient = filled({4096}, 1), step{{}, DType::i64}, rate{{}};
   const SgdParameter parameters[]{{weight.view(), gradient.view()}};
   const Sgd op{.parameters = parameters, .learning_rate = rate.view(), .step = step.view()};
-  run(Stream{}, op, tuned);
-  check_mentions(reason_against(explain(Stream{}, op, tuned), "counter"), {"timed"});
+  run(Stream{}, op, fast);
+  check_mentions(reason_against(explain(Stream{}, op, fast), "counter"), {"timed"});
   rate.set(0, 0.5);
-  run(Stream{}, op, tuned);
+  run(Stream{}, op, fast);
   CHECK(weight[0] == -0.5);
   CHECK(step[0] == 2);
 }
@@ -149,7 +148,7 @@ TEST_CASE("A kernel that spoils ids harms neither the caller nor its rivals", "[
         *const_cast<std::int32_t*>(op.ids.data<std::int32_t>()) = -7;
       }});
   Array table = array_of({2, 1}, {5, 6}), y{{500, 1}}, ids = filled({500}, 1, DType::i32);
-  run(Stream{}, EmbeddingForward{.ids = ids.view(), .weight = table.view(), .y = y.view()}, tuned);
+  run(Stream{}, EmbeddingForward{.ids = ids.view(), .weight = table.view(), .y = y.view()}, fast);
   CHECK(ids[0] == 1);
   CHECK(y[0] == 6);
   REQUIRE(warnings.size() == 1);
@@ -167,7 +166,7 @@ TEST_CASE("Shapes that keep changing stop being timed, unless they return", "[tu
   std::vector<float> values(3000);
   const auto is_timed = [&](std::int64_t size) {
     launches = 0;
-    run(stream, Fill{{values.data(), {size}}}, tuned);
+    run(stream, Fill{{values.data(), {size}}}, fast);
     return launches > 1;
   };
   int timed = 0;
@@ -185,7 +184,7 @@ TEST_CASE("A capture uses what is known, and its replays time nothing", "[tuning
   RepeatedDot problem;
   const auto launches_of_a_replay = [&] {
     launches = 0;
-    Graph::capture(problem.stream, [&] { run(problem.stream, problem.op, tuned); }).replay();
+    Graph::capture(problem.stream, [&] { run(problem.stream, problem.op, fast); }).replay();
     return launches;
   };
   CHECK(launches_of_a_replay() == 0);
@@ -198,7 +197,7 @@ TEST_CASE("Fast's scratch_bytes covers every candidate", "[tuning][cpu]") {
   greedy.scratch_bytes = [](const Gemm&, const Stream&) { return 16 * mebibyte; };
   const auto added = scoped_kernel(greedy);
   RepeatedDot problem;
-  std::vector<std::byte> scratch(scratch_bytes(problem.stream, problem.op, tuned));
+  std::vector<std::byte> scratch(scratch_bytes(problem.stream, problem.op, fast));
   CHECK(scratch.size() >= 16 * mebibyte);
   run(problem.stream, problem.op, {.policy = Policy::Fast, .scratch = scratch});
   CHECK(problem.choice() == "greedy");
@@ -209,9 +208,9 @@ TEST_CASE("With no memory for a stand-in, Fast runs Safe's kernel", "[tuning][cp
   const Tensor out{{2 * mebibyte}, DType::f32, stream};
   const auto wrong = scoped_kernel(Kernel<Fill>{.name = "idle", .launch = [](auto&&...) {}});
   const auto room = scoped_room(MemoryPool::of(stream.device()), mebibyte);
-  run(stream, Fill{out, 4}, tuned);
+  run(stream, Fill{out, 4}, fast);
   CHECK(*out.view().data<float>() == 4);
-  check_mentions(reason_against(explain(stream, Fill{out}, tuned), "idle"), {"timed"});
+  check_mentions(reason_against(explain(stream, Fill{out}, fast), "idle"), {"timed"});
 }
 
 TEST_CASE("A bad id is the caller's error, and costs no kernel its place", "[tuning][cpu]") {
@@ -224,11 +223,11 @@ TEST_CASE("A bad id is the caller's error, and costs no kernel its place", "[tun
   Array table{{4, 2}}, y{{2, 2}}, ids = array_of({2}, {1, 9}, DType::i32);
   const EmbeddingForward op{.ids = ids.view(), .weight = table.view(), .y = y.view()};
   CHECK(thrown_by<IndexError>([&] {
-          run(stream, op, tuned);
+          run(stream, op, fast);
           stream.synchronize();
         }).value() == 9);
   ids.set(1, 3);
-  run(stream, op, tuned);
+  run(stream, op, fast);
   CHECK(warnings.empty());
 }
 

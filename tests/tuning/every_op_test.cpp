@@ -17,9 +17,9 @@ std::string winner_of_two_idlers(const Stream& stream, const Op& op) {
   const auto first = scoped_kernel(idler);
   idler.name = "idler 2";
   const auto second = scoped_kernel(idler);
-  run(stream, op, tuned);
+  run(stream, op, fast);
   CHECK(warnings.size() <= 1);
-  return explain(stream, op, tuned).chosen.value().name;
+  return explain(stream, op, fast).chosen.value().name;
 }
 
 bool trains_an_lstm(const AnyOp& op) {
@@ -58,7 +58,7 @@ TEST_CASE("A stand-in works in place if its op does", "[tuning][cpu]") {
                         run(stream, op, {.policy = Policy::Safe});
                       }});
   Array values = filled({8}, 1);
-  run(Stream{}, Dropout{.x = values.view(), .y = values.view(), .p = 1.0}, tuned);
+  run(Stream{}, Dropout{.x = values.view(), .y = values.view(), .p = 1.0}, fast);
   CHECK(launches > 1);
   CHECK(apart == 0);
   CHECK(difference(values, filled({8}, 0)) == "");

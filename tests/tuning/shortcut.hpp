@@ -12,8 +12,6 @@
 
 namespace dlops::test {
 
-inline constexpr RunOptions tuned{.policy = Policy::Fast};
-
 class RepeatedDot {
  public:
   static constexpr std::int64_t terms = 1024;
@@ -26,14 +24,14 @@ class RepeatedDot {
   RepeatedDot(const RepeatedDot&) = delete;
   RepeatedDot& operator=(const RepeatedDot&) = delete;
 
-  [[nodiscard]] std::string choice(const RunOptions& options = tuned) const {
+  [[nodiscard]] std::string choice(const RunOptions& options = fast) const {
     return explain(stream, op, options).chosen.value().name;
   }
 
   /// Runs it under Fast, checks the result, and returns the choice.
   std::string winner() {
     std::ranges::fill(c_, 0);
-    run(stream, op, tuned);
+    run(stream, op, fast);
     CHECK(std::ranges::count(c_, 6 * terms) == std::ssize(c_));
     return choice();
   }

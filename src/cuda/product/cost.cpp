@@ -22,7 +22,7 @@ struct TileCost {
 constexpr double launch = 1081;
 constexpr double handover = 6.133;
 constexpr double traffic = 0.115;
-constexpr double finish = 1570;
+constexpr double finish_launch = 1570;
 constexpr double finish_part = 10.57;
 constexpr double finish_float = 0.2272;
 
@@ -129,7 +129,8 @@ double estimate(const Plan& plan, const Extents& extents, const Gpu& gpu) {
                                    (outputs * (parts + (2 * (launches - 1)))));
   // The two overlap, though not perfectly.
   const double busy = std::cbrt((computing * computing * computing) + (moving * moving * moving));
-  const double finishing = splits ? finish + (parts * (finish_part + (outputs * finish_float))) : 0;
+  const double finishing =
+      splits ? finish_launch + (parts * (finish_part + (outputs * finish_float))) : 0;
   return (launches * launch) + busy + finishing;
 }
 
