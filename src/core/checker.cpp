@@ -95,7 +95,7 @@ void Checker::add(const char* field, const void* data, DType dtype, const Layout
   footprints_.push_back({address + (layout.lowest_offset() * bytes),
                          address + ((layout.highest_offset() + 1) * bytes), &layout,
                          static_cast<std::uint8_t>(bytes), dtype, access, index_, list_, field,
-                         nullptr, nullptr, holder, static_cast<std::uint32_t>(footprints_.size())});
+                         nullptr, nullptr, holder});
 }
 
 void Checker::in_place(const ConstTensorView& input, const Layout& output) {
@@ -119,15 +119,18 @@ void Checker::scratch(std::span<std::byte> memory) {
                          "scratch"});
 }
 
-void Checker::finish() {
-  std::ranges::sort(footprints_, {}, &Footprint::begin);
-  for (auto first = footprints_.begin(); first != footprints_.end(); ++first) {
-    const auto last = first + std::min(footprints_.end() - first, most_neighbours);
-    for (auto second = first + 1; second != last && second->begin < first->end; ++second) {
-      if (!(first->written() || second->written()) || !provably_share_memory(*first, *second))
-        continue;
-      const Footprint& output = first->written() ? *first : *second;
-      const Footprint& other = first->written() ? *second : *first;
+void Checker::finish(ByAddress& sorted) {
+  sorted.clear();
+  for (const Footprint& footprint : footprints_) sorted.emplace_back(footprint.begin, &footprint);
+  std::sort(sorted.begin(), sorted.end());
+  for (auto lower = sorted.begin(); lower != sorted.end(); ++lower) {
+    const Footprint& first = *lower->second;
+    const auto last = lower + std::min(sorted.end() - lower, most_neighbours);
+    for (auto higher = lower + 1; higher != last && higher->first < first.end; ++higher) {
+      const Footprint& second = *higher->second;
+      if (!(first.written() || second.written()) || !provably_share_memory(first, second)) continue;
+      const Footprint& output = first.written() ? first : second;
+      const Footprint& other = first.written() ? second : first;
       throw_invalid(
           name(output.list, output.index, output.field),
           fmt::format("is written, but overlaps {}", name(other.list, other.index, other.field)));

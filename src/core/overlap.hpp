@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
+#include <vector>
 
 #include "dlops/core/view.hpp"
 
@@ -30,11 +32,12 @@ struct Footprint {
   /// The input that is this same view, in an op in place.
   const ConstTensorView* same_input = nullptr;
   Holder holder = Holder::none;
-  std::uint32_t number = 0;  ///< its place in the order of the checks
 
   [[nodiscard]] bool written() const { return access != Access::read; }
   [[nodiscard]] bool is_result() const { return written() && access != Access::scratch; }
 };
+
+using ByAddress = std::vector<std::pair<std::uintptr_t, const Footprint*>>;
 
 /// From a view's lowest byte to its highest. The view is not empty.
 inline std::span<const std::byte> reach_of(const ConstTensorView& view) {

@@ -25,7 +25,7 @@ Selection::Selection(const Call& call)
       checker_(call.type.name, turn_->device, turn_->footprints()) {
   call.type.check(call.op, checker_);
   if (!call.options.scratch.empty()) checker_.scratch(call.options.scratch);
-  checker_.finish();
+  checker_.finish(turn_->by_address);
   needs_hopper_ = math_ == Math::hopper && is_narrow(call.type.factor_dtype(call.op));
   if (policy_ == Policy::Fast) safe_ = kernel_to_beat();
 }

@@ -111,6 +111,7 @@ class StreamState {
 
   /// Kept between calls, so that a warm one allocates nothing.
   std::deque<std::vector<core::Footprint>> footprints_by_depth;
+  core::ByAddress by_address;
   std::vector<numerics::Parameter> parameters;
   std::vector<numerics::StoredParameter> stored_parameters;
   std::string device_name, problem;

@@ -45,7 +45,7 @@ std::optional<MemoryKind> begin_transfer(const Stream& stream, const ConstTensor
   }
   if (source.device() == destination.device()) {
     checker.input(source_name, source);
-    checker.finish();
+    checker.finish(turn->by_address);
   }
   if (turn->capturing())
     throw InvalidArgument(fmt::format("{}: a transfer cannot be captured in a graph", name));

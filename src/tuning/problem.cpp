@@ -1,6 +1,5 @@
 #include "tuning/problem.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cmath>
@@ -11,31 +10,44 @@ namespace dlops::core {
 
 namespace {
 
-/// fmt's parsing of a pattern would take most of a warm call's time.
-struct Writer {
-  std::string& text;
+/// One part of a problem. Formatting by pattern, or appending each
+/// word to the string, would take most of a warm call's time.
+class Part {
+ public:
+  explicit Part(std::string& problem) : problem_(problem) {}
+  Part(const Part&) = delete;
+  Part& operator=(const Part&) = delete;
 
-  Writer& operator<<(std::string_view words) {
-    text += words;
+  Part& operator<<(std::string_view words) {
+    for (const char letter : words) *end_++ = letter;
     return *this;
   }
-  Writer& operator<<(std::integral auto number) {
-    char digits[24];
-    return *this << std::string_view(digits, std::to_chars(digits, std::end(digits), number).ptr);
+  Part& operator<<(std::int64_t number) {
+    end_ = std::to_chars(end_, std::end(text_), number).ptr;
+    return *this;
   }
+  void append() const { problem_.append(text_, end_ - text_); }
+
+ private:
+  std::string& problem_;
+  char text_[256 + (max_rank * 42)];  ///< for a field's name, and two numbers for each axis
+  char* end_ = text_;
 };
 
 /// Only the values that kernels branch on are told apart, so that a schedule stays one problem.
-void write_option(Writer out, const Option& option) {
+void write_option(std::string& problem, const Option& option) {
+  Part out(problem);
   out << "; " << option.field << " ";
   if (option.value >= 1 && option.value <= 8 && option.value == std::trunc(option.value)) {
     out << static_cast<int>(option.value);
   } else {
     out << (std::isinf(option.value) ? "inf" : "other");
   }
+  out.append();
 }
 
-void write_view(Writer out, const Footprint& view) {
+void write_view(std::string& problem, const Footprint& view) {
+  Part out(problem);
   out << "; ";
   if (view.index >= 0) out << view.list << "[" << view.index << "].";
   out << view.field << (view.access == Access::update ? "+ " : " ") << to_string(view.dtype);
@@ -43,6 +55,7 @@ void write_view(Writer out, const Footprint& view) {
   for (int axis = 0; axis < layout.rank(); ++axis)
     out << " " << layout.size(axis) << ":" << layout.stride(axis);
   out << " @" << (1 << std::countr_zero(view.begin | telling_alignment));
+  out.append();
 }
 
 }  // namespace
@@ -56,13 +69,13 @@ const std::string& device_name_of(detail::StreamState& stream) {
 
 const std::string& problem_of(detail::StreamState& stream, const Checker& checker, Math math) {
   stream.problem = device_name_of(stream);
-  Writer out{stream.problem};
+  Part out(stream.problem);
   out << "\nmath " << to_string(math);
   if (stream.device.kind == DeviceKind::cpu) out << "; threads " << stream.threads;
-  for (const Option& option : checker.options()) write_option(out, option);
-  std::ranges::sort(stream.footprints(), {}, &Footprint::number);  // they are by address now
+  out.append();
+  for (const Option& option : checker.options()) write_option(stream.problem, option);
   for (const Footprint& view : stream.footprints()) {
-    if (view.access != Access::scratch) write_view(out, view);
+    if (view.access != Access::scratch) write_view(stream.problem, view);
   }
   return stream.problem;
 }
