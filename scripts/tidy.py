@@ -121,7 +121,9 @@ def main() -> None:
         for source in map(Path.resolve, options.sources):
             place = source if source not in known or stands_alone(source) else source.parent
             batches[place, nearest_flags(source, known)].append(source)
-        report = "".join(pool.map(batch_findings, batches.values(), (flags for _, flags in batches)))
+        report = "".join(
+            pool.map(batch_findings, batches.values(), (flags for _, flags in batches))
+        )
     sys.exit(report or None)
 
 

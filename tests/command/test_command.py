@@ -139,7 +139,10 @@ class Info(unittest.TestCase):
         self.assertRegex(text, r"ECC: +not supported\n")
         self.assertEqual(
             [row.split() for row in text.split("guarantee\n")[1].splitlines()],
-            [[k["op"], k["name"], k["device"], k["math"], k["guarantee"]] for k in info()["kernels"]],
+            [
+                [k["op"], k["name"], k["device"], k["math"], k["guarantee"]]
+                for k in info()["kernels"]
+            ],
         )
 
 

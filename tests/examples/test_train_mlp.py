@@ -117,7 +117,9 @@ class Narrow(unittest.TestCase):
 
     def test_a_replay_has_its_own_checksum_on_any_threads(self):
         def checksum_of(flags, **variables):
-            return checksum(train(f"--device cpu --steps 1 --dtype bf16 {flags}", GOOD, **variables))
+            return checksum(
+                train(f"--device cpu --steps 1 --dtype bf16 {flags}", GOOD, **variables)
+            )
 
         replayed = checksum_of("--math hopper --threads 1")
         self.assertEqual(checksum_of("--threads 3", DLOPS_MATH="hopper"), replayed)
