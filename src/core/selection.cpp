@@ -110,9 +110,9 @@ const AnyKernel* Selection::remembered() const {
   return winner == nullptr || winner == safe_ || fits(*winner) ? winner : safe_;
 }
 
-void Selection::tune() {
+const AnyKernel* Selection::tune() {
   const std::string problem = turn_->problem;
-  if (!can_hold_contest(turn_->footprints()) || !list_->choices->admits(problem)) return;
+  if (!can_hold_contest(turn_->footprints()) || !list_->choices->admits(problem)) return nullptr;
   // These errors are the caller's, and must not be taken for a kernel's.
   check_viewed_values();
   call_.stream.synchronize();
@@ -124,17 +124,15 @@ void Selection::tune() {
   const auto start = std::chrono::steady_clock::now();
   const AnyKernel* const winner = hold_contest(call_, *safe_, rivals, *list_->choices);
   list_->choices->add_time_spent(std::chrono::steady_clock::now() - start);
-  if (winner != nullptr) list_->choices->remember(problem, *winner);
+  return winner != nullptr && list_->choices->remember(problem, *winner) ? winner : nullptr;
 }
 
 const AnyKernel& Selection::tune_and_choose() {
   if (!tunes()) return required(first_fit());
   const AnyKernel* known = remembered();
   // The ops that a kernel runs must not hold up its own timing.
-  if (known == nullptr && turn_->depth == 1 && !turn_->capturing() && !call_.is_replay) {
-    tune();
-    known = remembered();
-  }
+  if (known == nullptr && turn_->depth == 1 && !turn_->capturing() && !call_.is_replay)
+    known = tune();
   return known != nullptr ? *known : *safe_;
 }
 

@@ -47,7 +47,8 @@ class Selection {
   [[nodiscard]] const AnyKernel* kernel_to_beat() const;
   /// Null if the problem has not been timed.
   [[nodiscard]] const AnyKernel* remembered() const;
-  void tune();
+  /// Times the problem that `remembered` has just missed. Null if that settles nothing.
+  const AnyKernel* tune();
 
   const Call& call_;
   StreamTurn turn_;

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <algorithm>
-#include <optional>
 
 #include "core/log.hpp"
 #include "core/text.hpp"

@@ -10,8 +10,8 @@ namespace dlops::core {
 
 namespace {
 
-/// One part of a problem. Formatting by pattern, or appending each
-/// word to the string, would take most of a warm call's time.
+/// One part of a problem. Formatting by pattern, or appending each word to the string,
+/// would take most of a warm call's time.
 class Part {
  public:
   explicit Part(std::string& problem) : problem_(problem) {}
