@@ -23,6 +23,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/CompileOptions.cmake)
+include(cmake/Join.cmake)
 
 add_subdirectory(src)
 if(DLOPS_COMMAND)

@@ -21,7 +21,7 @@ run_consumer() {
   local folder=$work/$1
   shift
   cmake -S "$work/source" -B "$folder" -DCMAKE_BUILD_TYPE=Release "$@"
-  cmake --build "$folder"
+  CCACHE_BASEDIR=$folder cmake --build "$folder"
   # The library must find its own dependencies.
   env -u LD_LIBRARY_PATH "$folder/consumer"
 }

@@ -26,4 +26,6 @@ export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}
 if ! has_nvcc && [[ -x /usr/local/cuda/bin/nvcc ]]; then PATH+=:/usr/local/cuda/bin; fi
 if command -v ccache >/dev/null; then
   export CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_CUDA_COMPILER_LAUNCHER=ccache
+  # The joined sources lie there, and must look the same from any other build folder.
+  export CCACHE_BASEDIR=$root/build
 fi

@@ -4,7 +4,7 @@
 example_packages=(g++ cmake ninja-build libfmt-dev libspdlog-dev libhwy-dev libcli11-dev
   nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist)
 test_packages=("${example_packages[@]}" catch2 python3)
-lint_packages=(git clang-format-19 clang-tidy-19 libomp-19-dev shellcheck python3-venv)
+lint_packages=(git clang-format-19 clang-tidy-22 libomp-22-dev shellcheck python3-venv)
 packaging_packages=(dpkg-dev file)
 
 # Installs those of its arguments that are missing.

@@ -9,7 +9,7 @@ if (($# == 0)); then set -- memcheck racecheck; fi
 
 for tool in "$@"; do
   chosen='[gpu]'
-  filter=()
+  filter=(--suppressions "$root/scripts/expected_cuda_errors.xml")
   if [[ $tool == racecheck ]]; then
     # It is slow, and these tests alone reach every kernel. Those of the vendors are left out.
     chosen='[conformance][gpu]~[gemm],[contract][gpu],[tiles][gpu]'

@@ -1,22 +1,21 @@
 """Runs clang-tidy on sources of a configured build.
 
-Nearly all its time goes to parsing system headers, so a folder's sources are checked as one file.
-Only if that fails, perhaps because two of them define one name, is each checked alone.
+A source that the build joins with others (cmake/Join.cmake) is checked through the joined file.
 """
 
 import argparse
 import json
+import re
 import shlex
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-CLANG_TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
+CLANG_TIDY = ["clang-tidy-22", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
 
 
 def preprocessor_flags(arguments: list[str], directory: Path) -> Iterator[str]:
@@ -63,7 +62,7 @@ def write_stubs(folder: Path) -> None:
     )
 
 
-def flags_by_source(build: Path, stubs: Path) -> dict[Path, tuple[str, ...]]:
+def flags_by_unit(build: Path, stubs: Path) -> dict[Path, tuple[str, ...]]:
     found: dict[Path, tuple[str, ...]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
@@ -75,36 +74,26 @@ def flags_by_source(build: Path, stubs: Path) -> dict[Path, tuple[str, ...]]:
     return found
 
 
-def nearest_flags(source: Path, known: dict[Path, tuple[str, ...]]) -> tuple[str, ...]:
-    """A source that this build leaves out gets those of the closest one of its kind."""
-    kin = (other for folder in source.parents for other in known if other.is_relative_to(folder))
-    if source in known:
-        return known[source]
-    nearest = next(other for other in kin if other.suffix == source.suffix)
-    return (*known[nearest], f"-I{ROOT}/include")
-
-
 def findings(source: Path, flags: tuple[str, ...]) -> str:
     """Empty if it passes."""
     result = subprocess.run([*CLANG_TIDY, source, "--", *flags], capture_output=True, text=True)
     return "" if result.returncode == 0 else f"{source}:\n{result.stdout}{result.stderr}"
 
 
-def batch_findings(sources: list[Path], flags: tuple[str, ...]) -> str:
-    if len(sources) > 1:
-        with tempfile.NamedTemporaryFile("w", suffix=sources[0].suffix) as joined:
-            joined.writelines(f'#include "{source}"\n' for source in sources)
-            joined.flush()
-            if not findings(Path(joined.name), flags):
-                return ""
-        print(f"{sources[0].parent} fails as one file, so each source is checked alone", flush=True)
-    return "".join(findings(source, flags) for source in sources)
+def units_by_source(compiled: Iterable[Path]) -> dict[Path, Path]:
+    """The file through which the build compiles each source."""
+    found: dict[Path, Path] = {}
+    for unit in compiled:
+        is_joined = unit.parent.name == "dlops-joined"
+        for name in re.findall(r'#include "(.+)"', unit.read_text()) if is_joined else [unit]:
+            found.setdefault(Path(name).resolve(), unit)
+    return found
 
 
-def stands_alone(source: Path) -> bool:
-    """Programs, CUDA, and Highway's sources, which include themselves once for each target."""
-    text = source.read_text()
-    return source.suffix == ".cu" or "int main(" in text or "HWY_TARGET_INCLUDE" in text
+def nearest(source: Path, known: Iterable[Path]) -> Path:
+    """The closest source of its kind. One that this build leaves out takes its flags."""
+    kin = [other for other in known if other.suffix == source.suffix]
+    return next(other for folder in source.parents for other in kin if other.is_relative_to(folder))
 
 
 def main() -> None:
@@ -116,14 +105,15 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as stubs, ThreadPoolExecutor(options.jobs) as pool:
         write_stubs(Path(stubs))
-        known = flags_by_source(options.build, Path(stubs))
-        batches: defaultdict[tuple[Path, tuple[str, ...]], list[Path]] = defaultdict(list)
+        flags = flags_by_unit(options.build, Path(stubs))
+        units = units_by_source(flags)
+        wanted: dict[Path, tuple[str, ...]] = {}
         for source in map(Path.resolve, options.sources):
-            place = source if source not in known or stands_alone(source) else source.parent
-            batches[place, nearest_flags(source, known)].append(source)
-        report = "".join(
-            pool.map(batch_findings, batches.values(), (flags for _, flags in batches))
-        )
+            if source in units:
+                wanted[units[source]] = flags[units[source]]
+            else:
+                wanted[source] = (*flags[units[nearest(source, units)]], f"-I{ROOT}/include")
+        report = "".join(pool.map(findings, wanted, wanted.values()))
     sys.exit(report or None)
 
 

@@ -1,11 +1,12 @@
 # Always shared, so that a program that links dlops sees none of its dependencies.
-add_library(dlops SHARED
+add_library(dlops SHARED core/log.cpp tuning/file.cpp)
+add_library(dlops::dlops ALIAS dlops)
+dlops_join(dlops core.cpp
   core/bad_index.cpp
   core/call.cpp
   core/checker.cpp
   core/layout.cpp
   core/libraries.cpp
-  core/log.cpp
   core/lowering/copy.cpp
   core/lowering/embedding.cpp
   core/lowering/loss.cpp
@@ -30,6 +31,8 @@ add_library(dlops SHARED
   core/selection.cpp
   core/settings.cpp
   core/text.cpp
+  DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
+dlops_join(dlops runtime.cpp
   runtime/arena.cpp
   runtime/event.cpp
   runtime/future.cpp
@@ -48,11 +51,9 @@ add_library(dlops SHARED
   runtime/verification.cpp
   tuning/choices.cpp
   tuning/contest.cpp
-  tuning/file.cpp
   tuning/problem.cpp
   tuning/stand_in.cpp
   tuning/trial_buffer.cpp)
-add_library(dlops::dlops ALIAS dlops)
 
 # A minor release may append a field to an op, after which programs need a rebuild.
 set_target_properties(dlops PROPERTIES
@@ -66,15 +67,11 @@ target_include_directories(dlops
 target_link_libraries(dlops PRIVATE fmt::fmt nlohmann_json::nlohmann_json
   spdlog::spdlog_header_only Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(dlops PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
-set_property(SOURCE core/text.cpp PROPERTY COMPILE_DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
 dlops_compile_options(dlops)
+# Optimising spdlog and the JSON library would take half a minute, and they hardly run.
+set_source_files_properties(tuning/file.cpp PROPERTIES COMPILE_OPTIONS -O0)
 if(DLOPS_SANITIZE)
-  # Optimising an instrumented spdlog, or JSON library, takes half a minute.
-  set_source_files_properties(core/log.cpp tuning/file.cpp PROPERTIES
-    COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-  # Only here, because ccache cannot keep what is compiled with one.
-  target_precompile_headers(dlops PRIVATE
-    <algorithm> <cmath> <deque> <map> <mutex> <thread> <fmt/core.h> <dlops/dlops.hpp>)
+  set_source_files_properties(core/log.cpp PROPERTIES COMPILE_OPTIONS -O0)
 endif()
 # GCC on x86 clears small structs with `rep stos`, which would take a third of a small call's time.
 include(CheckCXXCompilerFlag)

@@ -4,7 +4,9 @@ set(skip_exit_code 77)
 
 add_library(dlops_test_settings INTERFACE)
 target_include_directories(dlops_test_settings INTERFACE . ../src ../benchmarks)
-target_link_libraries(dlops_test_settings INTERFACE Catch2::Catch2 OpenMP::OpenMP_CXX Threads::Threads)
+target_link_libraries(dlops_test_settings INTERFACE
+  Catch2::Catch2WithMain OpenMP::OpenMP_CXX Threads::Threads)
+target_link_options(dlops_test_settings INTERFACE LINKER:--wrap=main)
 target_compile_definitions(dlops_test_settings INTERFACE
   DLOPS_CATCH_VERSION=${Catch2_VERSION_MAJOR} DLOPS_SKIP_EXIT_CODE=${skip_exit_code})
 
@@ -24,13 +26,8 @@ function(dlops_set_test_properties test label)
     TIMEOUT 900)
 endfunction()
 
-# With Catch2 v2 this file is all of Catch2, which is slow to instrument.
-set_source_files_properties(main.cpp PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -fno-sanitize=all)
-
 # These need no op but Copy, Fill and Checksum, so they also run on the simulated GPU.
 set(runtime_tests
-  main.cpp
   runtime/event_test.cpp
   runtime/graph_test.cpp
   runtime/pool_test.cpp
@@ -43,7 +40,8 @@ set(runtime_tests
 include(simulated/simulated.cmake)
 
 # The loops over elements, which are optimized in every build type.
-add_library(dlops_test_loops OBJECT
+add_library(dlops_test_loops OBJECT)
+dlops_join(dlops_test_loops contract.cpp
   contract/bits.cpp
   contract/embedding.cpp
   contract/hopper.cpp
@@ -52,22 +50,21 @@ add_library(dlops_test_loops OBJECT
   contract/products.cpp
   contract/random.cpp
   contract/updates.cpp
+  support/array.cpp
+  support/stage.cpp)
+dlops_join(dlops_test_loops reference.cpp
   reference/elementwise.cpp
   reference/embedding.cpp
   reference/losses.cpp
   reference/lstm.cpp
   reference/products.cpp
   reference/reference.cpp
-  reference/updates.cpp
-  support/array.cpp
-  support/stage.cpp)
+  reference/updates.cpp)
 dlops_test_target(dlops_test_loops -O2)
-target_precompile_headers(dlops_test_loops PRIVATE <algorithm> <cmath> <map> <sstream> <variant>
-  <dlops/dlops.hpp>)
 
 # The rest would take far longer to optimize than it takes to run.
-add_executable(dlops_tests
-  ${runtime_tests}
+add_executable(dlops_tests)
+dlops_join(dlops_tests conformance.cpp
   conformance/case.cpp
   conformance/dense_test.cpp
   conformance/elementwise_test.cpp
@@ -85,7 +82,8 @@ add_executable(dlops_tests
   contract/elementary_test.cpp
   contract/hashes_test.cpp
   contract/hopper_test.cpp
-  contract/pinned.cpp
+  contract/pinned.cpp)
+dlops_join(dlops_tests core.cpp
   core/bad_input_test.cpp
   core/embedding_argument_test.cpp
   core/embedding_error_test.cpp
@@ -107,7 +105,10 @@ add_executable(dlops_tests
   pitfalls/lstm_test.cpp
   pitfalls/narrow_test.cpp
   pitfalls/process_test.cpp
-  pitfalls/values_test.cpp
+  pitfalls/values_test.cpp)
+dlops_join(dlops_tests runtime.cpp
+  main.cpp
+  ${runtime_tests}
   runtime/every_op_test.cpp
   support/allocations.cpp
   support/any_op.cpp
@@ -121,9 +122,8 @@ add_executable(dlops_tests
   tuning/file_test.cpp)
 dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops)
-target_precompile_headers(dlops_tests PRIVATE support/catch.hpp <variant>)
 if(DLOPS_HAS_CUDA)
-  target_sources(dlops_tests PRIVATE
+  set(gpu_tests
     cuda/embedding_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/memory_test.cpp
     cuda/nvtx_test.cpp cuda/sharing_test.cpp cuda/size_test.cpp cuda/stream_test.cpp
     cuda/tile_test.cpp runtime/busy_stream_test.cpp)
@@ -132,8 +132,9 @@ if(DLOPS_HAS_CUDA)
   dlops_compile_options(nvtx_printer)
   add_dependencies(dlops_tests nvtx_printer)
   if(DLOPS_HAS_CUDNN)
-    target_sources(dlops_tests PRIVATE cuda/cudnn_test.cpp)
+    list(APPEND gpu_tests cuda/cudnn_test.cpp)
   endif()
+  dlops_join(dlops_tests cuda.cpp ${gpu_tests})
   target_link_libraries(dlops_tests PRIVATE CUDA::cudart_static)
 else()
   target_sources(dlops_tests PRIVATE support/no_gpu_work.cpp)

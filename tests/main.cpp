@@ -1,11 +1,10 @@
 #if DLOPS_CATCH_VERSION >= 3
-#include <catch2/catch_session.hpp>
 #include <catch2/catch_test_case_info.hpp>
 #include <catch2/reporters/catch_reporter_event_listener.hpp>
 #include <catch2/reporters/catch_reporter_registrars.hpp>
 using Listener = Catch::EventListenerBase;
 #else
-#define CATCH_CONFIG_RUNNER
+#define CATCH_CONFIG_EXTERNAL_INTERFACES
 #include <catch2/catch.hpp>
 using Listener = Catch::TestEventListenerBase;
 #endif
@@ -46,7 +45,11 @@ class GpuAtRest final : public Listener {
 
 CATCH_REGISTER_LISTENER(GpuAtRest)
 
-int main(int argc, char** argv) {
+// The linker puts this before Catch2's main, whose prebuilt library saves compiling all of v2.
+extern "C" int catch_main(int argc, const char* const* argv) asm("__real_main");
+extern "C" int test_main(int argc, char** argv) asm("__wrap_main");
+
+int test_main(int argc, char** argv) {
   if (argc == 3 && std::string_view{argv[1]} == "--program") {
     return dlops::test::Program::run(argv[2]);
   }
@@ -58,5 +61,5 @@ int main(int argc, char** argv) {
     arguments.push_back("~[gpu]");
   }
   // Catch2's own code is the number of failures, which could be the code for a skip.
-  return Catch::Session{}.run(static_cast<int>(arguments.size()), arguments.data()) == 0 ? 0 : 1;
+  return catch_main(static_cast<int>(arguments.size()), arguments.data()) == 0 ? 0 : 1;
 }

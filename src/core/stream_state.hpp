@@ -33,7 +33,7 @@ namespace dlops::inline v1::detail {
 class Pool;
 
 /// What a back end provides behind a Stream. Its functions are called inside a core::StreamTurn,
-/// but for `activate`, `release`, `wait`, and the two that a Timeline needs.
+/// but for `activate`, `release`, and the two that a Timeline needs.
 class StreamState {
  public:
   StreamState(Device on, int thread_count, Pool& device_pool, Pool& pinned_pool);
@@ -69,8 +69,6 @@ class StreamState {
 
   // The rest has work to do only on a device that runs behind the host, and so has a `timeline`.
 
-  /// Takes the `handle`, which a capture on another thread may change meanwhile.
-  virtual void wait(void* /*own_handle*/) {}
   [[nodiscard]] virtual bool idle() const { return true; }
   virtual void wait_for(const core::Fence& /*fence*/) {}
 

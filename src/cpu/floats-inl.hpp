@@ -7,6 +7,8 @@
 #define DLOPS_CPU_FLOATS_INL
 #endif
 
+#include <algorithm>
+
 #include "cpu/floats.hpp"
 #include "cpu/target.hpp"
 

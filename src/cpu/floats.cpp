@@ -1,28 +1,23 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/floats.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/floats.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/floats-inl.hpp"
+#include "cpu/floats.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::ScalableTag<float> tag;
-constexpr auto lanes = static_cast<std::int64_t>(hn::MaxLanes(tag));
+constexpr hn::ScalableTag<float> run_tag;
+constexpr auto run_lanes = static_cast<std::int64_t>(hn::MaxLanes(run_tag));
 
 template <class Narrow>
 void widen(const Narrow* from, std::int64_t stride, float* to, std::int64_t to_stride,
            std::int64_t count) {
   std::int64_t done = 0;
   if (stride == 1 && to_stride == 1) {
-    for (; done + lanes <= count; done += lanes)
-      hn::StoreU(load_floats(tag, from + done), tag, to + done);
+    for (; done + run_lanes <= count; done += run_lanes)
+      hn::StoreU(load_floats(run_tag, from + done), run_tag, to + done);
   }
   for (; done < count; ++done) to[done * to_stride] = from[done * stride];
 }
@@ -32,10 +27,10 @@ void narrow(const float* from, std::int64_t stride, Narrow* to, std::int64_t to_
             std::int64_t count) {
   std::int64_t done = 0;
   if constexpr (converts_f16 && std::is_same_v<Narrow, numerics::F16>) {
-    const hn::Rebind<hwy::float16_t, decltype(tag)> halves;
+    const hn::Rebind<hwy::float16_t, decltype(run_tag)> halves;
     const hn::RebindToUnsigned<decltype(halves)> words;
-    for (; stride == 1 && to_stride == 1 && done + lanes <= count; done += lanes) {
-      hn::StoreU(hn::BitCast(words, hn::DemoteTo(halves, hn::LoadU(tag, from + done))), words,
+    for (; stride == 1 && to_stride == 1 && done + run_lanes <= count; done += run_lanes) {
+      hn::StoreU(hn::BitCast(words, hn::DemoteTo(halves, hn::LoadU(run_tag, from + done))), words,
                  &to[done].bits);
     }
   }

@@ -1,20 +1,37 @@
-set(vector_sources
-  cpu/embedding/along_rows.cpp
-  cpu/embedding/backward.cpp
-  cpu/embedding/forward.cpp
-  cpu/floats.cpp
-  cpu/loss/loss.cpp
+target_link_libraries(dlops PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
+
+# SSE has no FMA, the variants of AVX-512 add nothing for fp32, and the kernels keep vectors in
+# arrays, which SVE does not allow. HWY_SSSE3*4 is SSE2, which older Highways have no name for.
+set(sse "HWY_SSE4|HWY_SSSE3|(HWY_SSSE3*4)")
+set(targets "HWY_DISABLED_TARGETS=(${sse}|(HWY_AVX3-1)|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+# Neither flag changes a value; they let square roots and selections vectorise.
+set(vector_options -fno-math-errno -fno-trapping-math)
+if(NOT DLOPS_SANITIZE)
+  # A parent project without a build type would otherwise get kernels 50 times slower.
+  list(APPEND vector_options $<$<NOT:$<CONFIG:Debug>>:-O3>)
+endif()
+
+dlops_join(dlops cpu_products.cpp
   cpu/lstm/backward.cpp
   cpu/lstm/forward.cpp
   cpu/lstm/panel.cpp
-  cpu/optimizer/optimizer.cpp
   cpu/product/activation_backward.cpp
   cpu/product/epilogue.cpp
   cpu/product/packed.cpp
   cpu/product/replay.cpp
   cpu/product/streaming.cpp
-  cpu/random/random.cpp)
-set(other_sources
+  PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
+dlops_join(dlops cpu_elements.cpp
+  cpu/embedding/along_rows.cpp
+  cpu/embedding/backward.cpp
+  cpu/embedding/forward.cpp
+  cpu/floats.cpp
+  cpu/loss/loss.cpp
+  cpu/optimizer/optimizer.cpp
+  cpu/random/random.cpp
+  PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
+dlops_join(dlops cpu.cpp
   cpu/backend.cpp
   cpu/copy/checksum.cpp
   cpu/copy/copy.cpp
@@ -27,22 +44,5 @@ set(other_sources
   cpu/product/kernels.cpp
   cpu/product/plan.cpp
   cpu/stream.cpp
-  cpu/target.cpp)
-target_sources(dlops PRIVATE ${vector_sources} ${other_sources})
-target_link_libraries(dlops PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
-
-# SSE has no FMA, the variants of AVX-512 add nothing for fp32, and the kernels keep vectors in
-# arrays, which SVE does not allow. HWY_SSSE3*4 is SSE2, which older Highways have no name for.
-set(sse "HWY_SSE4|HWY_SSSE3|(HWY_SSSE3*4)")
-set_property(SOURCE ${vector_sources} ${other_sources} APPEND PROPERTY COMPILE_DEFINITIONS
-  "HWY_DISABLED_TARGETS=(${sse}|(HWY_AVX3-1)|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
-
-# Neither flag changes a value; they let square roots and selections vectorise.
-set(vector_options -fno-math-errno -fno-trapping-math)
-if(NOT DLOPS_SANITIZE)
-  # A parent project without a build type would otherwise get kernels 50 times slower.
-  list(APPEND vector_options $<$<NOT:$<CONFIG:Debug>>:-O3>)
-endif()
-set_property(SOURCE ${vector_sources} APPEND PROPERTY COMPILE_OPTIONS ${vector_options})
-# A header that was precompiled without those flags would not fit.
-set_property(SOURCE ${vector_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  cpu/target.cpp
+  DEFINITIONS ${targets})

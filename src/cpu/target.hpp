@@ -1,4 +1,4 @@
-// Included once for each vector target, after <hwy/foreach_target.h>.
+// Included once for each vector target, by the sources that CMake joins PER_CPU_TARGET.
 
 #include <hwy/highway.h>
 

@@ -16,13 +16,6 @@ namespace dlops::inline v1 {
 
 namespace {
 
-/// The buffers of one batch. It belongs to the producer's thread or the consumer's in turn.
-struct Slot {
-  std::vector<Tensor> host, device;
-  std::vector<TensorView> arrived;
-  Event copied, consumed;
-};
-
 bool is_start_of(const TensorView& view, const Tensor& buffer) {
   return view.contiguous() && view.data() == buffer.data();
 }
@@ -83,6 +76,13 @@ class Prefetcher::State {
   }
 
  private:
+  /// The buffers of one batch. It belongs to the producer's thread or the consumer's in turn.
+  struct Slot {
+    std::vector<Tensor> host, device;
+    std::vector<TensorView> arrived;
+    Event copied, consumed;
+  };
+
   Slot& slot_of(std::int64_t batch) { return slots_[batch % slots_.size()]; }
 
   void produce_all(const std::stop_token& stop) {

@@ -101,17 +101,21 @@ int Stream::threads() const noexcept { return state_->threads; }
 void* Stream::native_handle() const noexcept { return state_->handle; }
 
 void Stream::synchronize() const {
-  void* handle = nullptr;
+  core::Ticket ticket = 0;
+  core::SharedFence end;
   {
     const core::StreamTurn turn(*this);
     if (turn->capturing())
       throw InvalidArgument("a stream cannot be synchronized while it is being captured");
-    handle = turn->handle;
+    if (turn->timeline) {
+      ticket = turn->timeline->ticket();
+      end = turn->timeline->record();
+    }
   }
-  if (state_->timeline) {
-    // Outside a turn, so that other threads can go on enqueueing.
-    const core::Ticket ticket = state_->timeline->cut();
-    state_->wait(handle);
+  if (end) {
+    // Outside a turn, so that other threads can go on enqueueing. They may also begin a capture,
+    // which a wait for the stream itself would ruin.
+    end->wait();
     state_->timeline->arrive(ticket);
     core::Landing::land_all_of(*state_);
   }

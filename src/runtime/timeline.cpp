@@ -54,11 +54,6 @@ SharedFence Timeline::fence_for(Ticket ticket, Request request) {
   return nullptr;
 }
 
-Ticket Timeline::cut() {
-  const std::scoped_lock lock(mutex_);
-  return upcoming_++;
-}
-
 void Timeline::arrive(Ticket ticket) {
   const std::scoped_lock lock(mutex_);
   reached_ = std::max(reached_, ticket);

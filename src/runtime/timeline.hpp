@@ -43,8 +43,7 @@ class Timeline {
     if (wanted_.load(std::memory_order_relaxed)) fence_for(ticket(), Request::urgent);
   }
 
-  /// For a wait on the whole stream: `cut` before it, and `arrive` with the result after it.
-  Ticket cut();
+  /// After a wait for a fence that was recorded since the ticket was drawn.
   void arrive(Ticket ticket);
 
   /// No fence is recorded while there is no stream: during a capture, and after its destruction.

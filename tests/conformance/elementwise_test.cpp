@@ -13,7 +13,7 @@ void check_on_shapes(const Stream& stream, bool can_be_exact, Op (*build)(Builde
   check_conformance<Op>(stream, cases);
 }
 
-Dropout dropout(Builder& builder, const Dims& shape) {
+Dropout dropout_case(Builder& builder, const Dims& shape) {
   using enum DropoutAxes;
   Rng& rng = builder.rng();
   Dropout op{
@@ -35,7 +35,7 @@ Dropout dropout(Builder& builder, const Dims& shape) {
   return op;
 }
 
-FillUniform fill_uniform(Builder& builder, const Dims& shape) {
+FillUniform fill_uniform_case(Builder& builder, const Dims& shape) {
   const double low = builder.choose("low", {0, -0.3, 5});
   return {.out = builder.stage().output("out", shape),
           .low = low,
@@ -44,7 +44,7 @@ FillUniform fill_uniform(Builder& builder, const Dims& shape) {
           .key = builder.key()};
 }
 
-FillNormal fill_normal(Builder& builder, const Dims& shape) {
+FillNormal fill_normal_case(Builder& builder, const Dims& shape) {
   return {.out = builder.stage().output("out", shape),
           .mean = builder.choose("mean", {0, -2.1}),
           .stddev = builder.choose("stddev", {1, 1, 0.02, 0}),
@@ -56,7 +56,7 @@ DType any_dtype(Builder& builder) {
   return builder.enumerator("dtype", {f32, f32, f16, bf16, f64, i32, i64});
 }
 
-Copy copy(Builder& builder, const Dims& shape) {
+Copy copy_case(Builder& builder, const Dims& shape) {
   const DType dtype = any_dtype(builder);
   return {.source = dtype == DType::f32
                         ? builder.input("source", shape)
@@ -64,7 +64,7 @@ Copy copy(Builder& builder, const Dims& shape) {
           .destination = builder.stage().output("destination", shape, dtype)};
 }
 
-Fill fill(Builder& builder, const Dims& shape) {
+Fill fill_case(Builder& builder, const Dims& shape) {
   const DType dtype = any_dtype(builder);
   Fill op{.out = builder.stage().output("out", shape, dtype)};
   if (dtype == DType::i32) op.value = builder.choose("value", {0, 7, -0x1p31});
@@ -91,24 +91,24 @@ DEVICE_TEST_CASE("Checksum kernels keep their guarantees", "[conformance][elemen
 }
 
 DEVICE_TEST_CASE("Dropout kernels keep their guarantees", "[conformance][elementwise]") {
-  check_on_shapes(stream, /*can_be_exact=*/true, dropout, 1);
-  check_on_shapes(stream, /*can_be_exact=*/true, dropout, 2);
+  check_on_shapes(stream, /*can_be_exact=*/true, dropout_case, 1);
+  check_on_shapes(stream, /*can_be_exact=*/true, dropout_case, 2);
 }
 
 DEVICE_TEST_CASE("FillUniform kernels keep their guarantees", "[conformance][elementwise]") {
-  check_on_shapes(stream, /*can_be_exact=*/false, fill_uniform);
+  check_on_shapes(stream, /*can_be_exact=*/false, fill_uniform_case);
 }
 
 DEVICE_TEST_CASE("FillNormal kernels keep their guarantees", "[conformance][elementwise]") {
-  check_on_shapes(stream, /*can_be_exact=*/false, fill_normal);
+  check_on_shapes(stream, /*can_be_exact=*/false, fill_normal_case);
 }
 
 DEVICE_TEST_CASE("Copy kernels keep their guarantees", "[conformance][elementwise]") {
-  check_on_shapes(stream, /*can_be_exact=*/true, copy);
+  check_on_shapes(stream, /*can_be_exact=*/true, copy_case);
 }
 
 DEVICE_TEST_CASE("Fill kernels keep their guarantees", "[conformance][elementwise]") {
-  check_on_shapes(stream, /*can_be_exact=*/true, fill);
+  check_on_shapes(stream, /*can_be_exact=*/true, fill_case);
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ CrossEntropy cross_entropy(Builder& builder, const Dims& shape) {
   return with_reduction(op, builder, rows);
 }
 
-MseLoss mse(Builder& builder, const Dims& shape) {
+MseLoss mse_case(Builder& builder, const Dims& shape) {
   return with_reduction(MseLoss{.input = builder.input("input", shape),
                                 .target = builder.input("target", shape),
                                 .grad_input = builder.optional_gradient("grad_input", shape),
@@ -89,7 +89,8 @@ DEVICE_TEST_CASE("CrossEntropy kernels keep their guarantees", "[conformance][lo
 DEVICE_TEST_CASE("MseLoss kernels keep their guarantees", "[conformance][loss]") {
   Cases cases{/*can_be_exact=*/true};
   for (const Dims& shape : elementwise_shapes()) {
-    cases.add(numel(shape) * element_cost, [=](Builder& builder) { return mse(builder, shape); });
+    cases.add(numel(shape) * element_cost,
+              [=](Builder& builder) { return mse_case(builder, shape); });
   }
   // A tree of three levels of 4,096.
   const Dims longest{(4096 * 4096) + 5000};

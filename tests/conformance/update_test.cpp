@@ -77,7 +77,7 @@ TensorView step_count(Builder& builder) {
   return builder.stage().update("step", filled(builder.one_element(), taken, DType::i64));
 }
 
-Sgd sgd(Builder& builder, const Shapes& shapes) {
+Sgd sgd_case(Builder& builder, const Shapes& shapes) {
   const double momentum = builder.choose("momentum", {0, 0.5, 0.5}, {0.9});
   Sgd op{.momentum = builder.scalar("momentum", momentum),
          .dampening = builder.choose("dampening", {0, 0, 0.25}, {0.1})};
@@ -93,7 +93,7 @@ Sgd sgd(Builder& builder, const Shapes& shapes) {
   return op;
 }
 
-AdamW adamw(Builder& builder, const Shapes& shapes) {
+AdamW adamw_case(Builder& builder, const Shapes& shapes) {
   AdamW op{.step = step_count(builder),
            .beta1 = builder.scalar("beta1", builder.choose("beta1", {0.9, 0.9, 0.5, 0})),
            .beta2 = builder.scalar("beta2", builder.choose("beta2", {0.999, 0.95})),
@@ -115,11 +115,11 @@ DEVICE_TEST_CASE("ClipGradNorm kernels keep their guarantees", "[conformance][up
 }
 
 DEVICE_TEST_CASE("Sgd kernels keep their guarantees", "[conformance][update]") {
-  check_on_lists(stream, /*can_be_exact=*/true, sgd);
+  check_on_lists(stream, /*can_be_exact=*/true, sgd_case);
 }
 
 DEVICE_TEST_CASE("AdamW kernels keep their guarantees", "[conformance][update]") {
-  check_on_lists(stream, /*can_be_exact=*/false, adamw);
+  check_on_lists(stream, /*can_be_exact=*/false, adamw_case);
 }
 
 }  // namespace

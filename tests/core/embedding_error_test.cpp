@@ -7,8 +7,6 @@
 namespace dlops::test {
 namespace {
 
-constexpr std::array modes{BagMode::sum, BagMode::mean, BagMode::max};
-
 /// The CPU throws from the op itself, and a GPU later.
 template <class Error>
 Error error_of(const Stream& stream, const AnyOp& op, const RunOptions& options = safe) {
@@ -35,8 +33,8 @@ class Calls {
     if (call == 0) return EmbeddingForward{ids, tensor("weight", table), tensor("y", y_shape)};
     if (call == 1) return with_forms(EmbeddingBackward{ids, tensor("grad_y", y_shape)});
     if (call == 2) return EmbeddingRenorm{ids, tensor("weight", table), 0.1};
-    if (call < 6) return bag_forward(ids, modes[call % 3]);
-    return bag_backward(ids, modes[call % 3]);
+    if (call < 6) return bag_forward(ids, bag_modes[call % 3]);
+    return bag_backward(ids, bag_modes[call % 3]);
   }
 
  private:

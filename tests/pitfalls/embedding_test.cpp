@@ -17,7 +17,6 @@ namespace {
 using enum DType;
 
 constexpr std::array policies{Policy::Safe, Policy::Fast};
-constexpr std::array modes{BagMode::sum, BagMode::mean, BagMode::max};
 
 bool at_full_size(const Stream& stream) {
   return stream.device() != Device::cpu() && !light_pass();
@@ -212,7 +211,7 @@ DEVICE_TEST_CASE("A bag is the same alone and in any batch", "[embedding]") {
     run(stream, op, safe);
     return op.y;
   };
-  for (const BagMode mode : modes) {
+  for (const BagMode mode : bag_modes) {
     const TensorView batch = pooled(mode, 0, count, offsets);
     for (const int bag : {1, 5, 18}) {
       INFO("mode " << static_cast<int>(mode) << ", bag " << bag);

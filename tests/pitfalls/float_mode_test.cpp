@@ -25,13 +25,13 @@ std::uint64_t float_mode() { return __builtin_aarch64_get_fpcr(); }
 void set_float_mode(std::uint64_t mode) { __builtin_aarch64_set_fpcr(mode); }
 #endif
 
-constexpr int threads = 3;
+constexpr int team_size = 3;
 
 /// Sets the mode on this thread and on the OpenMP workers that dlops shares with its caller.
 /// Returns how many of them were not in the mode `expected`.
 int switch_modes(std::uint64_t expected, std::uint64_t mode) {
   std::atomic<int> surprises = 0;
-#pragma omp parallel num_threads(threads)
+#pragma omp parallel num_threads(team_size)
   {
     if (float_mode() != expected) ++surprises;
     set_float_mode(mode);
@@ -40,7 +40,7 @@ int switch_modes(std::uint64_t expected, std::uint64_t mode) {
 }
 
 DEVICE_TEST_CASE("The caller's floating-point mode changes no bit, and is kept", "[pitfalls]") {
-  const Stream team = with_threads(stream, threads);
+  const Stream team = with_threads(stream, team_size);
   const std::uint64_t standard = float_mode();
   for (const std::uint64_t mode : {standard | round_up, standard | flush_denormals}) {
     for (const Pinned& problem : pinned_problems()) {

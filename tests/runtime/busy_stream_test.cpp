@@ -1,5 +1,9 @@
 // What must and must not happen while a GPU stream is far behind its host.
 
+#include <atomic>
+#include <future>
+#include <thread>
+
 #include "runtime/buffers.hpp"
 #include "runtime/hold.hpp"
 
@@ -87,10 +91,26 @@ TEST_CASE("A tensor whose view a busy second stream uses is not reused", "[runti
     tensor = tensor_of(stream, count, 2);
     CHECK(tensor.data() != address);
     stream.synchronize();
-    CHECK(hold.holds());
+    // Under compute-sanitizer, a kernel waits for those of other streams.
+    CHECK((hold.holds() || light_pass()));
     hold.release();
     CHECK(is_all(busy, result, 1));
   }
+}
+
+TEST_CASE("A thread may capture a stream while another synchronizes it", "[runtime][gpu]") {
+  const Stream stream = warm_stream();
+  const Tensor tensor = tensor_of(stream, count, 1);
+  std::atomic<bool> is_done = false;
+  auto waiter = std::async(std::launch::async, [&] {
+    for (; !is_done; std::this_thread::yield()) stream.synchronize();
+  });
+  const AtScopeExit stop{[&] { is_done = true; }};
+  for (int value = 0; value < 300; ++value)
+    Graph::capture(stream, [&] { run(stream, Fill{tensor, 1.0 * value}); }).replay();
+  is_done = true;
+  CHECK_NOTHROW(waiter.get());
+  CHECK(is_all(stream, tensor, 299));
 }
 
 TEST_CASE("note_use protects a tensor from the program's own work", "[runtime][gpu]") {

@@ -7,9 +7,9 @@
 namespace dlops::test {
 namespace {
 
-constexpr std::int64_t width = 1000;
+constexpr std::int64_t batch_width = 1000;
 
-std::vector<BatchField> one_field() { return {{{width}, DType::i32}}; }
+std::vector<BatchField> one_field() { return {{{batch_width}, DType::i32}}; }
 
 bool fill_with_index(const HostBatch& batch) {
   fill_on_host(batch.tensors[0], static_cast<std::int32_t>(batch.index));
@@ -19,7 +19,7 @@ bool fill_with_index(const HostBatch& batch) {
 DEVICE_TEST_CASE("Batches arrive whole and in order, at any depth", "[runtime]") {
   constexpr int batches = 200;
   for (const int depth : {1, 2, 7}) {
-    const Tensor seen{{batches, width}, DType::i32, stream};
+    const Tensor seen{{batches, batch_width}, DType::i32, stream};
     Prefetcher prefetcher{
         stream,
         one_field(),
@@ -28,8 +28,8 @@ DEVICE_TEST_CASE("Batches arrive whole and in order, at any depth", "[runtime]")
     Ints wanted;
     int index = 0;
     for (; const auto batch = prefetcher.next(); ++index) {
-      run(stream, Copy{batch->front().reshape({1, width}), seen.slice(0, index, index + 1)});
-      wanted.resize(wanted.size() + width, index);
+      run(stream, Copy{batch->front().reshape({1, batch_width}), seen.slice(0, index, index + 1)});
+      wanted.resize(wanted.size() + batch_width, index);
     }
     CHECK(index == batches);
     CHECK(holds(stream, seen, wanted));
@@ -118,7 +118,7 @@ DEVICE_TEST_CASE("A prefetcher refuses bad arguments and bad batches", "[runtime
   for (const int depth : {0, max_prefetch_depth + 1})
     check_throws({"depth"}, [&] { Prefetcher(stream, one_field(), fill_with_index, {depth}); });
 
-  Ints too_many(width + 1);
+  Ints too_many(batch_width + 1);
   Prefetcher first{stream, one_field(), [&](const HostBatch& batch) {
                      batch.tensors[0] = view_of(too_many);
                      return true;

@@ -1,9 +1,8 @@
 # The runtime and its tests in one program, with a simulated GPU in place of CUDA's. Sanitizers can
 # follow its streams, and it needs none of the kernels that are slow to compile.
-get_target_property(simulated_sources dlops SOURCES)
+get_target_property(simulated_sources dlops DLOPS_JOINED_SOURCES)
 list(FILTER simulated_sources INCLUDE REGEX
   "^(runtime/|tuning/|core/[a-z_]+\\.cpp|(core/ops|core/lowering|cpu/copy)/(copy|checksum)\\.|cpu/(stream|parallel))")
-list(REMOVE_ITEM simulated_sources core/no_cuda.cpp tuning/file.cpp)
 list(TRANSFORM simulated_sources PREPEND ../src/)
 
 add_library(fake_nvml SHARED EXCLUDE_FROM_ALL simulated/fake_nvml.cpp)
@@ -11,7 +10,11 @@ set_target_properties(fake_nvml PROPERTIES
   OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY simulated)
 dlops_compile_options(fake_nvml)
 
-add_executable(dlops_simulated_tests EXCLUDE_FROM_ALL ${simulated_sources} ${runtime_tests}
+add_executable(dlops_simulated_tests EXCLUDE_FROM_ALL ../src/core/log.cpp)
+dlops_join(dlops_simulated_tests library.cpp ${simulated_sources})
+dlops_join(dlops_simulated_tests tests.cpp
+  main.cpp
+  ${runtime_tests}
   runtime/busy_stream_test.cpp
   simulated/backends.cpp
   simulated/health_test.cpp
@@ -24,8 +27,6 @@ target_compile_definitions(dlops_simulated_tests PRIVATE
   DLOPS_VERSION="${PROJECT_VERSION}" DLOPS_FAKE_NVML="$<TARGET_FILE:fake_nvml>")
 target_link_libraries(dlops_simulated_tests PRIVATE
   dlops_test_settings fmt::fmt spdlog::spdlog_header_only ${CMAKE_DL_LIBS})
-target_precompile_headers(dlops_simulated_tests PRIVATE
-  support/catch.hpp <condition_variable> <deque> <future> <list> <fmt/core.h>)
 
 if(DLOPS_SANITIZE STREQUAL thread)
   foreach(device cpu gpu)

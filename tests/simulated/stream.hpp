@@ -73,7 +73,7 @@ class SimulatedStream final : public detail::StreamState {
   void check_values(const core::ViewedValues& /*values*/) override {}
   void throw_recorded_error() override {
     if (!worker_->failed || capture) return;
-    wait(handle);
+    new_fence(false)->wait();
     worker_->failed = false;
     throw VerificationError(worker_->failure);
   }
@@ -104,7 +104,6 @@ class SimulatedStream final : public detail::StreamState {
     queue_.put([passed] { passed->set_value(std::chrono::steady_clock::now()); });
     return fence;
   }
-  void wait(void* /*own_handle*/) override { new_fence(false)->wait(); }
   [[nodiscard]] bool idle() const override { return worker_->unfinished == 0; }
   void wait_for(const core::Fence& fence) override {
     if (!capture)

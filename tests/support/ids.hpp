@@ -1,11 +1,14 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 
 #include "support/array.hpp"
 
 namespace dlops::test {
+
+inline constexpr std::array bag_modes{BagMode::sum, BagMode::mean, BagMode::max};
 
 /// Ids whose frequency falls about as 1 / rank, with the frequent ones scattered over the table.
 inline Array zipf_ids(Rng& rng, const Dims& shape, std::int64_t rows, DType dtype = DType::i64) {

@@ -3,14 +3,9 @@
 #include "cpu/embedding/embedding.hpp"
 #include "cpu/embedding/sort.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/target.hpp"
 #include "cpu/tree_sum.hpp"
 #include "numerics/row_norm.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/embedding/along_rows.cpp"
-#include <hwy/foreach_target.h>
-
-#include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

@@ -1,14 +1,9 @@
 #include <atomic>
 
 #include "cpu/embedding/embedding.hpp"
-#include "cpu/embedding/sort.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/embedding/backward.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/embedding/reduce_runs-inl.hpp"
 #include "cpu/embedding/row_sinks-inl.hpp"
+#include "cpu/embedding/sort.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

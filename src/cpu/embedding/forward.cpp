@@ -1,10 +1,5 @@
-#include "cpu/embedding/embedding.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/embedding/forward.cpp"
-#include <hwy/foreach_target.h>
-
 #include <hwy/cache_control.h>
+#include "cpu/embedding/embedding.hpp"
 
 #include "cpu/embedding/reduce_runs-inl.hpp"
 

@@ -3,14 +3,9 @@
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/specialise.hpp"
+#include "cpu/target.hpp"
 #include "cpu/tree_sum.hpp"
 #include "dlops/core/error.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/loss/loss.cpp"
-#include <hwy/foreach_target.h>
-
-#include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

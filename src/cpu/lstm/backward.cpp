@@ -1,11 +1,6 @@
+#include "cpu/lstm/line-inl.hpp"
 #include "cpu/lstm/lstm.hpp"
 #include "cpu/lstm/stepper.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/lstm/backward.cpp"
-#include <hwy/foreach_target.h>
-
-#include "cpu/lstm/line-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -15,7 +10,7 @@ using numerics::BackwardDirection;
 using numerics::BackwardRecurrence;
 using numerics::gate_count;
 
-enum Product : std::uint8_t { to_output, to_cells };
+enum BackwardProduct : std::uint8_t { to_hidden, to_cells };
 
 /// A step multiplies the gates' gradient of the step after it, and finishes its own from that.
 class Backward {
@@ -39,7 +34,7 @@ class Backward {
     stepper_.run(stages + (wants_h0 ? 1 : 0), [&](const Share& share, std::int64_t stage) {
       if (stage == stages) {
         reach_h0(share);
-      } else if ((stage & shift) == to_output) {
+      } else if ((stage & shift) == to_hidden) {
         retreat(share, stage >> shift);
       } else {
         unproject(share, stage >> shift);
@@ -64,7 +59,7 @@ class Backward {
     const std::int64_t step = step_at(turn, direction);
     const std::int64_t later = step - BackwardRecurrence::earlier(direction);
     stepper_.multiply(
-        share, to_output, turn,
+        share, to_hidden, turn,
         [&](std::int64_t sample) -> const float* {
           if (!batch_.has(step, sample)) return nullptr;
           return batch_.has(later, sample) ? woven(direction, later, sample) : stepper_.zeros();
@@ -166,7 +161,7 @@ class Backward {
   void reach_h0(const Share& share) const {
     const int direction = share.direction;
     stepper_.multiply(
-        share, to_output, batch_.steps,
+        share, to_hidden, batch_.steps,
         [&](std::int64_t sample) {
           const std::int64_t first = problem_.first_step(sample, direction);
           return batch_.has(first, sample) ? woven(direction, first, sample) : nullptr;

@@ -1,11 +1,6 @@
+#include "cpu/lstm/line-inl.hpp"
 #include "cpu/lstm/lstm.hpp"
 #include "cpu/lstm/stepper.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/lstm/forward.cpp"
-#include <hwy/foreach_target.h>
-
-#include "cpu/lstm/line-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -16,7 +11,7 @@ using numerics::ForwardRecurrence;
 using numerics::gate_count;
 using numerics::Sequence;
 
-enum Product : std::uint8_t { to_gates, to_output };
+enum ForwardProduct : std::uint8_t { to_gates, to_output };
 
 /// A step's state is the row of the step before it, so samples of any lengths share one loop.
 class Forward {

@@ -1,13 +1,8 @@
 #include <algorithm>
 
 #include "cpu/lstm/panel.hpp"
-#include "cpu/product/replay.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/lstm/panel.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/product/pack-inl.hpp"
+#include "cpu/product/replay.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -19,7 +14,7 @@ namespace {
 using numerics::gate_count;
 using numerics::Matrix;
 
-constexpr int chain_terms = numerics::recurrent_chain_terms;
+constexpr int panel_chain_terms = numerics::recurrent_chain_terms;
 constexpr int requests_a_term = tile_columns > 32 ? 2 : 1;
 constexpr int level_size = panel_rows * panel_columns;
 
@@ -145,14 +140,14 @@ void multiply_tiles(const PanelProduct& product) {
   const int taller_tiles = product.row_count % tiles;
   const int upcoming_step = std::min(16, (tile_columns - 1) / (tiles * requests_a_term) + 1);
   for (int left = 0; left < product.columns; left += tile_columns) {
-    for (int term = 0; term < product.terms; term += chain_terms) {
-      const auto number = static_cast<unsigned>(term / chain_terms);
-      const bool is_last = term + chain_terms >= product.terms;
+    for (int term = 0; term < product.terms; term += panel_chain_terms) {
+      const auto number = static_cast<unsigned>(term / panel_chain_terms);
+      const bool is_last = term + panel_chain_terms >= product.terms;
       Chain chain{
           product.rows,
           product.panel + (std::int64_t{left} * product.terms) + (term * tile_columns),
           term,
-          std::min(chain_terms, product.terms - term),
+          std::min(panel_chain_terms, product.terms - term),
           is_last ? number : number & ~(number + 1),
           is_last,
           product.trees + left,
@@ -168,7 +163,7 @@ void multiply_tiles(const PanelProduct& product) {
       for (int tile = 0; tile < tiles; ++tile) {
         const int rows = least_rows + (tile < taller_tiles ? 1 : 0);
         multiply_fitted_tile(chain, rows, product.columns - left);
-        chain.upcoming += chain_terms * requests_a_term * upcoming_step;
+        chain.upcoming += panel_chain_terms * requests_a_term * upcoming_step;
         chain.rows += rows;
         chain.trees += rows * panel_columns;
         chain.to += rows * panel_columns;

@@ -5,13 +5,8 @@
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/specialise.hpp"
-#include "cpu/tree_sum.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/optimizer/optimizer.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/target.hpp"
+#include "cpu/tree_sum.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

@@ -4,11 +4,6 @@
 #include "cpu/parallel.hpp"
 #include "cpu/product/gemm.hpp"
 #include "cpu/specialise.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/product/activation_backward.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();

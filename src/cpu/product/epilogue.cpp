@@ -1,11 +1,6 @@
 #include "cpu/floats.hpp"
 #include "cpu/product/block.hpp"
 #include "cpu/specialise.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/product/epilogue.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();

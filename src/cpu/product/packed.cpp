@@ -1,13 +1,8 @@
 #include <algorithm>
 
 #include "cpu/product/block.hpp"
-#include "cpu/product/replay.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/product/packed.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/product/pack-inl.hpp"
+#include "cpu/product/replay.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

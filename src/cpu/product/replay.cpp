@@ -1,13 +1,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "cpu/product/replay.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/product/replay.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/floats-inl.hpp"
+#include "cpu/product/replay.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -16,8 +11,8 @@ namespace {
 // Lanes are different sums. A step is computed in double, where the products, their alignment and
 // their sum are all exact and in range. Infinities and NaNs therefore need no path of their own.
 
-constexpr int depth = replay_step_terms;
-constexpr int width = 16;
+constexpr int step_terms = replay_step_terms;
+constexpr int step_lanes = 16;
 constexpr int fraction_bits = 25;
 constexpr int lowest_alignment = -133;
 /// Even with the largest exponent of another factor, it stays under the lowest alignment.
@@ -42,49 +37,49 @@ HWY_INLINE float truncated_to_f32(double value) {
 
 /// A row of a in one step, or a term of b in a few columns.
 struct Factors {
-  alignas(64) double values[width];
-  alignas(64) int exponents[width];
+  alignas(64) double values[step_lanes];
+  alignas(64) int exponents[step_lanes];
 
   /// Zeros follow the first `count`, and leave a sum as it is.
   HWY_INLINE void load(DType dtype, const float* from, std::int64_t stride, int count) {
-    alignas(64) float narrow[width] = {};
-    if (count == width && stride == 1) {
-      std::copy_n(from, width, narrow);
+    alignas(64) float narrow[step_lanes] = {};
+    if (count == step_lanes && stride == 1) {
+      std::copy_n(from, step_lanes, narrow);
     } else {
       for (int i = 0; i < count; ++i) narrow[i] = from[i * stride];
     }
-    round_all(dtype, narrow, width);
+    round_all(dtype, narrow, step_lanes);
     const int lowest = dtype == DType::f16 ? -14 : -126;
 #pragma omp simd
-    for (int i = 0; i < width; ++i) {
+    for (int i = 0; i < step_lanes; ++i) {
       values[i] = narrow[i];
       exponents[i] = exponent_of(narrow[i], lowest);
     }
   }
 };
-static_assert(width == depth);
+static_assert(step_lanes == step_terms);
 
-HWY_NOINLINE void take_step(const Factors* a, int rows, const Factors (&b)[depth],
-                            float (*sums)[width]) {
-  alignas(64) int alignments[most_replay_rows][width];
+HWY_NOINLINE void take_step(const Factors* a, int rows, const Factors (&b)[step_terms],
+                            float (*sums)[step_lanes]) {
+  alignas(64) int alignments[most_replay_rows][step_lanes];
   for (int row = 0; row < rows; ++row) {
 #pragma omp simd
-    for (int lane = 0; lane < width; ++lane) {
+    for (int lane = 0; lane < step_lanes; ++lane) {
       int largest = std::max(exponent_of(sums[row][lane], -126), int{lowest_alignment});
 #pragma GCC unroll 16
-      for (int k = 0; k < depth; ++k)
+      for (int k = 0; k < step_terms; ++k)
         largest = std::max(int{largest}, a[row].exponents[k] + b[k].exponents[lane]);
       alignments[row][lane] = largest - fraction_bits;
     }
   }
   for (int row = 0; row < rows; ++row) {
-#pragma omp simd simdlen(width)
-    for (int lane = 0; lane < width; ++lane) {
+#pragma omp simd simdlen(step_lanes)
+    for (int lane = 0; lane < step_lanes; ++lane) {
       const double scale = power_of_two(-alignments[row][lane]);
       double even = __builtin_trunc(sums[row][lane] * scale);
       double odd = 0;
 #pragma GCC unroll 8
-      for (int k = 0; k < depth; k += 2) {
+      for (int k = 0; k < step_terms; k += 2) {
         even += __builtin_trunc(a[row].values[k] * b[k].values[lane] * scale);
         odd += __builtin_trunc(a[row].values[k + 1] * b[k + 1].values[lane] * scale);
       }
@@ -94,38 +89,39 @@ HWY_NOINLINE void take_step(const Factors* a, int rows, const Factors (&b)[depth
 }
 
 void replay_steps(const Replay& problem) {
-  constexpr int most_columns = 4 * width;
+  constexpr int most_columns = 4 * step_lanes;
   Factors a[most_replay_rows];
-  Factors b[depth];
-  alignas(64) float sums[most_columns / width][most_replay_rows][width];
+  Factors b[step_terms];
+  alignas(64) float sums[most_columns / step_lanes][most_replay_rows][step_lanes];
   for (int left = 0; left < problem.columns; left += most_columns) {
     const int columns = std::min(most_columns, problem.columns - left);
     // Calls `visit(its own sums, the caller's, how many)` for each row of each strip.
     const auto for_each_run = [&](const auto& visit) {
-      for (int column = 0; column < columns; column += width) {
+      for (int column = 0; column < columns; column += step_lanes) {
         for (int row = 0; row < problem.rows; ++row) {
-          visit(sums[column / width][row], problem.sums + (row * problem.pitch) + left + column,
-                std::min(width, columns - column));
+          visit(sums[column / step_lanes][row],
+                problem.sums + (row * problem.pitch) + left + column,
+                std::min(step_lanes, columns - column));
         }
       }
     };
     for_each_run([&](float* own, const float* given, int count) {
-      std::fill_n(own, width, 0.0F);
+      std::fill_n(own, step_lanes, 0.0F);
       if (!problem.starts) std::copy_n(given, count, own);
     });
-    for (int term = 0; term < problem.terms; term += depth) {
-      const int terms = std::min(depth, problem.terms - term);
+    for (int term = 0; term < problem.terms; term += step_terms) {
+      const int terms = std::min(step_terms, problem.terms - term);
       for (int row = 0; row < problem.rows; ++row) {
         a[row].load(problem.factors, problem.a_rows[row] + (term * problem.a_term_stride),
                     problem.a_term_stride, terms);
       }
-      for (int column = 0; column < columns; column += width) {
+      for (int column = 0; column < columns; column += step_lanes) {
         const float* const first = problem.b + (term * problem.b_term_stride) + left + column;
-        for (int k = 0; k < depth; ++k) {
+        for (int k = 0; k < step_terms; ++k) {
           b[k].load(problem.factors, first + (std::min(k, terms - 1) * problem.b_term_stride), 1,
-                    k < terms ? std::min(width, columns - column) : 0);
+                    k < terms ? std::min(step_lanes, columns - column) : 0);
         }
-        take_step(a, problem.rows, b, sums[column / width]);
+        take_step(a, problem.rows, b, sums[column / step_lanes]);
       }
     }
     for_each_run([](const float* own, float* given, int count) { std::copy_n(own, count, given); });

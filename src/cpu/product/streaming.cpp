@@ -1,11 +1,6 @@
 #include <algorithm>
 
 #include "cpu/product/block.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/product/streaming.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/product/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -5,11 +5,6 @@
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/specialise.hpp"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "cpu/random/random.cpp"
-#include <hwy/foreach_target.h>
-
 #include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -9,26 +9,28 @@ namespace {
 
 using Sum = unsigned long long;  // atomicAdd's type
 
-constexpr int block_threads = 512;
-constexpr int each = 8;  ///< elements that a thread has in flight
+constexpr int checksum_threads = 512;
+constexpr int terms_in_flight = 8;  ///< for each thread
 
 /// Threads stride over the elements. Integer sums have no order, so the blocks add theirs to two of
 /// the stream's counters, and the last block takes the total from there.
 template <class Bits>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(checksum_threads)
     checksum_kernel(const __grid_constant__ numerics::ChecksumProblem problem, unsigned* counters) {
-  __shared__ Sum warp_sums[block_threads / warp_threads];
+  __shared__ Sum warp_sums[checksum_threads / warp_threads];
   await_inputs();
   admit_next_kernel();
   const auto* const data = static_cast<const Bits*>(problem.data);
   Sum sum = 0;
   std::int64_t index = grid_thread_index();
-  for (; index + ((each - 1) * grid_threads()) < problem.count; index += each * grid_threads()) {
-    Bits bits[each];
+  for (; index + ((terms_in_flight - 1) * grid_threads()) < problem.count;
+       index += terms_in_flight * grid_threads()) {
+    Bits bits[terms_in_flight];
 #pragma unroll
-    for (int i = 0; i < each; ++i) bits[i] = data[index + (i * grid_threads())];
+    for (int i = 0; i < terms_in_flight; ++i) bits[i] = data[index + (i * grid_threads())];
 #pragma unroll
-    for (int i = 0; i < each; ++i) sum += problem.term(index + (i * grid_threads()), bits[i]);
+    for (int i = 0; i < terms_in_flight; ++i)
+      sum += problem.term(index + (i * grid_threads()), bits[i]);
   }
   for (; index < problem.count; index += grid_threads()) sum += problem.term(index, data[index]);
 
@@ -49,10 +51,10 @@ void checksum(const Checksum& op, core::Workspace workspace) {
   const numerics::ChecksumProblem problem = core::problem_of(op, workspace);
   if (workspace.sizing()) return;
   CudaStream& stream = stream_of(workspace);
-  const std::int64_t blocks =
-      stream.resident_blocks(numerics::ceil_div(problem.count, block_threads * each), 4);
+  const std::int64_t blocks = stream.resident_blocks(
+      numerics::ceil_div(problem.count, checksum_threads * terms_in_flight), 4);
   core::with_element_type(problem.element_bytes, [&]<class Bits>(Bits) {
-    stream.launch(checksum_kernel<Bits>, blocks, block_threads, problem, stream.counters());
+    stream.launch(checksum_kernel<Bits>, blocks, checksum_threads, problem, stream.counters());
   });
 }
 

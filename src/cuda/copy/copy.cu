@@ -11,15 +11,15 @@ namespace {
 using numerics::ceil_div;
 using numerics::CopyProblem;
 
-constexpr int block_threads = 256;
-constexpr int each = 4;  ///< elements that a thread has in flight
-constexpr int tile_elements = block_threads * each;
+constexpr int copy_threads = 256;
+constexpr int copies_in_flight = 4;  ///< for each thread
+constexpr int tile_elements = copy_threads * copies_in_flight;
 constexpr int square = 32;
 
 /// A block takes tiles of `1 << width_bits` columns. A transposing one takes squares, reads them
 /// along the rows, and turns them in shared memory.
 template <class T>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(copy_threads)
     copy_kernel(const __grid_constant__ CopyProblem problem, int width_bits, bool transposes) {
   __shared__ T turned[square][square + 1];
   await_inputs();
@@ -33,11 +33,11 @@ __global__ void __launch_bounds__(block_threads)
     const CopyProblem::Offsets plane = problem.plane_offsets(tile / per_plane);
     const std::int64_t top = tile % per_plane / across * (tile_elements / width);
     const std::int64_t left = tile % across * width;
-    T values[each];
+    T values[copies_in_flight];
 #pragma unroll
-    for (int i = 0; i < each; ++i) {
-      const int fast = (thread_index() + (i * block_threads)) & (width - 1);
-      const int slow = (thread_index() + (i * block_threads)) >> width_bits;
+    for (int i = 0; i < copies_in_flight; ++i) {
+      const int fast = (thread_index() + (i * copy_threads)) & (width - 1);
+      const int slow = (thread_index() + (i * copy_threads)) >> width_bits;
       const std::int64_t row = top + (transposes ? fast : slow);
       const std::int64_t column = left + (transposes ? slow : fast);
       values[i] = static_cast<T>(problem.fill_bits);
@@ -50,15 +50,14 @@ __global__ void __launch_bounds__(block_threads)
     if (transposes) {
       __syncthreads();
 #pragma unroll
-      for (int i = 0; i < each; ++i)
-        turned[thread_index() % square][(thread_index() + (i * block_threads)) / square] =
-            values[i];
+      for (int i = 0; i < copies_in_flight; ++i)
+        turned[thread_index() % square][(thread_index() + (i * copy_threads)) / square] = values[i];
       __syncthreads();
     }
 #pragma unroll
-    for (int i = 0; i < each; ++i) {
-      const int fast = (thread_index() + (i * block_threads)) & (width - 1);
-      const int slow = (thread_index() + (i * block_threads)) >> width_bits;
+    for (int i = 0; i < copies_in_flight; ++i) {
+      const int fast = (thread_index() + (i * copy_threads)) & (width - 1);
+      const int slow = (thread_index() + (i * copy_threads)) >> width_bits;
       if (top + slow >= rows.size || left + fast >= columns.size) continue;
       static_cast<T*>(
           problem.destination)[plane.destination + ((top + slow) * rows.destination_stride) +
@@ -81,7 +80,7 @@ void copy(const CopyProblem& problem, const CudaStream& stream) {
   const std::int64_t tiles = problem.planes * ceil_div(problem.columns.size, 1 << width_bits) *
                              ceil_div(problem.rows.size, tile_elements >> width_bits);
   core::with_element_type(problem.element_bytes, [&]<class T>(T) {
-    stream.launch(copy_kernel<T>, stream.resident_blocks(tiles), block_threads, problem, width_bits,
+    stream.launch(copy_kernel<T>, stream.resident_blocks(tiles), copy_threads, problem, width_bits,
                   transposes);
   });
 }

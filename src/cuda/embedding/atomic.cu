@@ -10,7 +10,7 @@ namespace dlops::cuda {
 
 namespace {
 
-constexpr int block_threads = 256;
+constexpr int atomic_threads = 256;
 
 struct Scatter {
   numerics::Lookup lookup;
@@ -19,14 +19,14 @@ struct Scatter {
   int width;
 };
 
-__global__ void __launch_bounds__(block_threads) zero_kernel(RowZeroing zeroing) {
+__global__ void __launch_bounds__(atomic_threads) zero_kernel(RowZeroing zeroing) {
   await_inputs();
   admit_next_kernel();
   zeroing.zero(static_cast<int>(blockIdx.x));
 }
 
 /// A thread takes one element of `grad_y`.
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(atomic_threads)
     scatter_kernel(const __grid_constant__ Scatter scatter, IdCheck check) {
   await_inputs();
   admit_next_kernel();
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(block_threads)
     check.run(static_cast<int>(blockIdx.x), lookup);
     return;
   }
-  const std::int64_t element = grid_thread_index() - (check.blocks * block_threads);
+  const std::int64_t element = grid_thread_index() - (check.blocks * atomic_threads);
   const auto position = static_cast<std::uint32_t>(element / scatter.width);
   const std::int64_t column = element - (std::int64_t{position} * scatter.width);
   if (position >= lookup.count) return;
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(block_threads)
 
 /// A warp takes one column of a bag in each lane to the ids that gave their maxima. It first adds
 /// up what goes to the same row, which shortens the chain of additions to a frequent one.
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(atomic_threads)
     scatter_maxima_kernel(const __grid_constant__ numerics::TableGradientProblem problem,
                           const int* covered) {
   static_assert(merged_bags == warp_threads);
@@ -84,19 +84,19 @@ void atomic_gradient(const numerics::TableGradientProblem& problem, const core::
   if (workspace.sizing()) return;
   CudaStream& stream = stream_of(workspace);
   if (const RowZeroing zeroing(problem); zeroing.tiles() > 0)
-    stream.launch(zero_kernel, zeroing.tiles(), block_threads, zeroing);
+    stream.launch(zero_kernel, zeroing.tiles(), atomic_threads, zeroing);
   if (problem.has_bags) {
     index.build(problem.lookup, problem.bags, {}, names, workspace);
     const std::int64_t threads =
         numerics::round_up(problem.bags.count, merged_bags) * problem.width;
-    stream.launch(scatter_maxima_kernel, numerics::ceil_div(threads, block_threads), block_threads,
-                  problem, index.covered);
+    stream.launch(scatter_maxima_kernel, numerics::ceil_div(threads, atomic_threads),
+                  atomic_threads, problem, index.covered);
     return;
   }
   const IdCheck check(problem.lookup.count, names, stream);
   const std::int64_t blocks =
-      numerics::ceil_div(problem.lookup.count * problem.width, block_threads);
-  stream.launch(scatter_kernel, check.blocks + blocks, block_threads,
+      numerics::ceil_div(problem.lookup.count * problem.width, atomic_threads);
+  stream.launch(scatter_kernel, check.blocks + blocks, atomic_threads,
                 {problem.lookup, problem.grad_y, problem.dense.rows, problem.width}, check);
 }
 

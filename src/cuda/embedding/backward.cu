@@ -14,12 +14,12 @@ namespace {
 using numerics::ceil_div;
 using numerics::TableGradientProblem;
 
-constexpr int block_threads = 256;
+constexpr int backward_threads = 256;
 /// For each multiprocessor.
 constexpr int least_summing_threads = 512;
 
 /// A team of lanes takes an id.
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(backward_threads)
     sample_weights_kernel(const __grid_constant__ TableGradientProblem problem, BagIndex index,
                           int team) {
   await_inputs();
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(block_threads)
     problem.sample_weights.put(position, gradient);
 }
 
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(backward_threads)
     bag_terms_kernel(const __grid_constant__ numerics::Bags bags, BagIndex index, SortedIds sorted,
                      BagTerm* bag_terms) {
   await_inputs();
@@ -72,8 +72,8 @@ void sample_weight_gradient(const TableGradientProblem& problem, const BagIndex&
   if (!problem.sample_weights.wanted || problem.lookup.count == 0) return;
   const auto team = static_cast<int>(std::min<std::uint64_t>(
       std::bit_ceil<std::uint64_t>(ceil_div(problem.width, thread_terms)), warp_threads));
-  stream.launch(sample_weights_kernel, ceil_div(problem.lookup.count * team, block_threads),
-                block_threads, problem, index, team);
+  stream.launch(sample_weights_kernel, ceil_div(problem.lookup.count * team, backward_threads),
+                backward_threads, problem, index, team);
 }
 
 /// The longest window that still gives the GPU enough threads.
@@ -149,7 +149,7 @@ void sorted_gradient(const TableGradientProblem& problem, const core::IndexNames
   static_assert(sizeof(BagTerm) == sizeof(*sorted.spare));
   auto* const bag_terms = reinterpret_cast<BagTerm*>(sorted.spare);
   if (problem.has_bags && lookup.count > 0) {
-    stream.launch(bag_terms_kernel, ceil_div(lookup.count, block_threads), block_threads,
+    stream.launch(bag_terms_kernel, ceil_div(lookup.count, backward_threads), backward_threads,
                   problem.bags, index, sorted, bag_terms);
   }
   RowSums sums{problem, sorted, bag_terms, partials, chores.zeroing, step, false, false, false};

@@ -12,7 +12,7 @@ namespace {
 
 using numerics::BagProblem;
 
-constexpr int block_threads = 128;
+constexpr int bag_threads = 128;
 
 /// The values, and the bits of their positions.
 template <int Width>
@@ -71,7 +71,7 @@ __device__ __forceinline__ void for_each_member(const BagProblem& problem, Run c
 }
 
 template <int Width, bool IsMax>
-__global__ void __launch_bounds__(block_threads, 6)
+__global__ void __launch_bounds__(bag_threads, 6)
     bags_kernel(const __grid_constant__ BagProblem problem, BagIndex index, Partials partials,
                 Slab slab, int windows) {
   await_inputs();
@@ -142,7 +142,7 @@ void reduce_bags(const BagProblem& problem, const core::IndexNames& names,
   const auto windows = static_cast<int>(numerics::ceil_div(long_ids, row_fan_in));
   partials.for_each_slab(vector, [&](Slab slab) {
     const std::int64_t threads = (windows + bags.count) * slab.vectors;
-    stream_of(workspace).launch(kernel, numerics::ceil_div(threads, block_threads), block_threads,
+    stream_of(workspace).launch(kernel, numerics::ceil_div(threads, bag_threads), bag_threads,
                                 problem, index, partials, slab, windows);
   });
 }

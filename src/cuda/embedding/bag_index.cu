@@ -9,7 +9,7 @@ using numerics::Bags;
 using numerics::ceil_div;
 using numerics::Lookup;
 
-constexpr int block_threads = 512;
+constexpr int index_threads = 512;
 constexpr int thread_ids = 8;
 
 /// With one more for the end.
@@ -17,14 +17,14 @@ constexpr std::int64_t windows_of(std::int64_t ids) { return ceil_div(ids, row_f
 
 /// The first blocks check, and the others index. Bad offsets give a useless index, but a harmless
 /// one.
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(index_threads)
     index_kernel(const __grid_constant__ Lookup lookup, const __grid_constant__ Bags bags,
                  BagIndex index, Tallies tallies, IdCheck check) {
   await_inputs();
   admit_next_kernel();
   const int block = static_cast<int>(blockIdx.x);
   if (block >= check.blocks) {
-    const int window = ((block - check.blocks) * block_threads) + thread_index();
+    const int window = ((block - check.blocks) * index_threads) + thread_index();
     if (window < windows_of(bags.ids))
       index.window_bags[window] =
           bags.find(window * row_fan_in, 0, static_cast<int>(bags.count) - 1);
@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(block_threads)
             [&](bool offsets_are_good) { *index.covered = offsets_are_good ? covered : 0; });
 }
 
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(index_threads)
     count_padding_kernel(const __grid_constant__ Lookup lookup, const __grid_constant__ Bags bags,
                          BagIndex index) {
   await_inputs();
@@ -70,10 +70,10 @@ void BagIndex::build(const Lookup& lookup, const Bags& bags, Tallies tallies,
   CudaStream& stream = stream_of(workspace);
   const IdCheck check(std::max({bags.ids, bags.offset_count, tallies.count}), names, stream);
   const std::int64_t windows = window_bags == nullptr ? 0 : windows_of(bags.ids);
-  stream.launch(index_kernel, check.blocks + ceil_div(windows, block_threads), block_threads,
+  stream.launch(index_kernel, check.blocks + ceil_div(windows, index_threads), index_threads,
                 lookup, bags, *this, tallies, check);
   if (paddings.count == 0) return;
-  stream.launch(count_padding_kernel, ceil_div(bags.ids, block_threads * thread_ids), block_threads,
+  stream.launch(count_padding_kernel, ceil_div(bags.ids, index_threads * thread_ids), index_threads,
                 lookup, bags, *this);
 }
 

@@ -8,7 +8,7 @@ namespace {
 using numerics::ceil_div;
 using numerics::GatherProblem;
 
-constexpr int block_threads = 256;
+constexpr int gather_threads = 256;
 constexpr int slab_floats = 128;
 constexpr int most_slab_vectors = 512;
 
@@ -27,7 +27,7 @@ struct Tiling {
 constexpr int reciprocal_bits = 20;
 
 template <int Width>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(gather_threads)
     gather_kernel(const __grid_constant__ GatherProblem problem, Tiling tiling, IdCheck check) {
   await_inputs();
   admit_next_kernel();
@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(block_threads)
   bool wanted[thread_vectors];
 #pragma unroll
   for (int i = 0; i < thread_vectors; ++i) {
-    const unsigned index = (i * block_threads) + threadIdx.x;
+    const unsigned index = (i * gather_threads) + threadIdx.x;
     const unsigned row = (index * tiling.reciprocal) >> reciprocal_bits;
     columns[i] = static_cast<int>((((slab - row) * tiling.slab_vectors) + index) * Width);
     wanted[i] = first + row < end && columns[i] < problem.width;
@@ -83,14 +83,14 @@ void gather(const GatherProblem& problem, const core::IndexNames& names,
   const std::int64_t even = ceil_div(vectors, ceil_div(vectors, most_vectors));
   const std::int64_t slab_vectors = std::min<std::int64_t>(vectors, numerics::round_up(even, 8));
   const std::int64_t block_ids =
-      std::int64_t{block_threads} * thread_vectors_of(vector) / slab_vectors;
+      std::int64_t{gather_threads} * thread_vectors_of(vector) / slab_vectors;
   const std::int64_t slab_blocks = ceil_div(ids, block_ids);
   const Tiling tiling{static_cast<unsigned>(slab_vectors), static_cast<unsigned>(block_ids),
                       static_cast<unsigned>(slab_blocks),
                       static_cast<unsigned>(ceil_div(1 << reciprocal_bits, slab_vectors))};
   const IdCheck check(ids, names, stream);
   stream.launch(for_vector_width(vector, [](auto width) { return gather_kernel<width>; }),
-                check.blocks + (slab_blocks * ceil_div(vectors, slab_vectors)), block_threads,
+                check.blocks + (slab_blocks * ceil_div(vectors, slab_vectors)), gather_threads,
                 problem, tiling, check);
 }
 

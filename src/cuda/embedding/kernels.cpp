@@ -7,7 +7,7 @@ namespace {
 
 using core::make_embedding_kernel;
 
-constexpr DeviceKind gpu = DeviceKind::cuda;
+constexpr DeviceKind on_gpu = DeviceKind::cuda;
 
 /// With more ids or elements, the additions to a frequent row would queue for longer than a sort
 /// takes. A larger table is zeroed sooner beside the sort.
@@ -25,7 +25,8 @@ std::string_view unless_atomics_suit(const EmbeddingBagBackward& op) {
 
 template <class Op>
 Kernel<Op> atomic_kernel() {
-  auto kernel = make_embedding_kernel<Op>("cuda.atomic", gpu, atomic_gradient, Guarantee::accurate);
+  auto kernel =
+      make_embedding_kernel<Op>("cuda.atomic", on_gpu, atomic_gradient, Guarantee::accurate);
   kernel.refusal = [](const Op& op, const Stream&) -> std::string_view {
     if (!op.grad_weight.present() || op.sparse.count.present() || op.update.weight.present() ||
         op.scale_grad_by_freq)
@@ -40,15 +41,16 @@ Kernel<Op> atomic_kernel() {
 }  // namespace
 
 void list_embedding_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cuda.vector", gpu, gather));
+  kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cuda.vector", on_gpu, gather));
   kernels.emplace_back(atomic_kernel<EmbeddingBackward>());
   kernels.emplace_back(
-      make_embedding_kernel<EmbeddingBackward>("cuda.sorted", gpu, sorted_gradient));
-  kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cuda.sorted", gpu, renorm));
-  kernels.emplace_back(make_embedding_kernel<EmbeddingBagForward>("cuda.vector", gpu, reduce_bags));
+      make_embedding_kernel<EmbeddingBackward>("cuda.sorted", on_gpu, sorted_gradient));
+  kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cuda.sorted", on_gpu, renorm));
+  kernels.emplace_back(
+      make_embedding_kernel<EmbeddingBagForward>("cuda.vector", on_gpu, reduce_bags));
   kernels.emplace_back(atomic_kernel<EmbeddingBagBackward>());
   kernels.emplace_back(
-      make_embedding_kernel<EmbeddingBagBackward>("cuda.sorted", gpu, sorted_gradient));
+      make_embedding_kernel<EmbeddingBagBackward>("cuda.sorted", on_gpu, sorted_gradient));
 }
 
 }  // namespace dlops::cuda

@@ -7,10 +7,10 @@ namespace dlops::cuda {
 
 namespace {
 
-constexpr int block_threads = 256;
+constexpr int renorm_threads = 256;
 
 /// A warp takes a run, so that a row is scaled once however often it is named.
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(renorm_threads)
     renorm_kernel(const __grid_constant__ numerics::RenormProblem problem, SortedIds sorted,
                   const DeviceErrorState* error) {
   await_inputs();
@@ -45,8 +45,8 @@ void renorm(const numerics::RenormProblem& problem, const core::IndexNames& name
   const SortedIds sorted = sort_ids({lookup}, chores, workspace);
   const std::int64_t most_runs = sorted.most_runs;
   if (workspace.sizing() || most_runs == 0 || problem.width == 0) return;
-  stream.launch(renorm_kernel, numerics::ceil_div(most_runs * warp_threads, block_threads),
-                block_threads, problem, sorted, stream.steady_error_state());
+  stream.launch(renorm_kernel, numerics::ceil_div(most_runs * warp_threads, renorm_threads),
+                renorm_threads, problem, sorted, stream.steady_error_state());
 }
 
 }  // namespace dlops::cuda

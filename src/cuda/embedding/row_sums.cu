@@ -10,7 +10,7 @@ namespace dlops::cuda {
 
 namespace {
 
-constexpr int block_threads = 256;
+constexpr int sum_threads = 256;
 /// How far a thread prefetches, unless all of `grad_y` is small enough to wait in the cache.
 constexpr int terms_ahead = 8;
 constexpr std::int64_t most_cached_floats = 1 << 22;
@@ -32,7 +32,7 @@ template <int Width, Source From>
 __device__ __forceinline__ void sum_window(const RowSums& sums, Slab slab, int ahead) {
   using Terms = Batch<Width, From>;
   // Any term may end a chain, and the code for that is too long to repeat for each register.
-  __shared__ RowSum<Width> ended[Terms::size][block_threads];
+  __shared__ RowSum<Width> ended[Terms::size][sum_threads];
   const SortedIds& sorted = sums.sorted;
   const auto index = static_cast<int>(grid_thread_index() / slab.vectors);
   const auto lane = static_cast<int>(grid_thread_index() - (std::int64_t{index} * slab.vectors));
@@ -82,10 +82,10 @@ __device__ __forceinline__ void sum_window(const RowSums& sums, Slab slab, int a
 __device__ __forceinline__ void mark_among_few(const RowSums& sums, std::int64_t first_row,
                                                int rows, bool* touched) {
   const int terms = sums.sorted.totals->terms;
-  std::int64_t found[RowZeroing::few_ids / block_threads];
+  std::int64_t found[RowZeroing::few_ids / sum_threads];
 #pragma unroll
-  for (int i = 0; i < RowZeroing::few_ids / block_threads; ++i) {
-    const int term = thread_index() + (i * block_threads);
+  for (int i = 0; i < RowZeroing::few_ids / sum_threads; ++i) {
+    const int term = thread_index() + (i * sum_threads);
     found[i] = term < terms ? sums.sorted.terms[term].row - first_row : rows;
   }
 #pragma unroll
@@ -105,11 +105,11 @@ __device__ __forceinline__ void mark_by_search(const SortedIds& sorted, std::int
   };
   // It has a probe for each thread, until the tile's first run is near.
   int run = 0;
-  for (int range = runs; range > 2 * block_threads;) {
-    range = (range + block_threads - 1) / block_threads;
+  for (int range = runs; range > 2 * sum_threads;) {
+    range = (range + sum_threads - 1) / sum_threads;
     run += range * __syncthreads_count(row_in_tile(run + ((thread_index() + 1) * range)) < 0);
   }
-  for (bool passed = false; !passed; run += block_threads) {
+  for (bool passed = false; !passed; run += sum_threads) {
     const int own = run + thread_index();
     const std::int64_t row = row_in_tile(own);
     if (row >= 0 && row < rows && sorted.starts[own] != sorted.starts[own + 1]) touched[row] = true;
@@ -121,7 +121,7 @@ __device__ __forceinline__ void zero_untouched_rows(const RowSums& sums, int til
   __shared__ bool touched[RowZeroing::most_tile_rows];
   const std::int64_t first_row = sums.zeroing.tile_begin(tile);
   const int rows = sums.zeroing.rows_in(tile);
-  for (int row = thread_index(); row < rows; row += block_threads) touched[row] = false;
+  for (int row = thread_index(); row < rows; row += sum_threads) touched[row] = false;
   __syncthreads();
   if (sums.problem.lookup.count <= RowZeroing::few_ids) {
     mark_among_few(sums, first_row, rows, touched);
@@ -132,7 +132,7 @@ __device__ __forceinline__ void zero_untouched_rows(const RowSums& sums, int til
 }
 
 template <int Width, Source From>
-__global__ void __launch_bounds__(block_threads, 3)
+__global__ void __launch_bounds__(sum_threads, 3)
     row_sums_kernel(const __grid_constant__ RowSums sums, Slab slab, unsigned summing_blocks,
                     int ahead) {
   await_inputs();
@@ -163,8 +163,8 @@ void sum_rows(const RowSums& sums, int vector, const CudaStream& stream) {
     const int columns_left = problem.width - slab.first_column;
     own.zeroing =
         left.split_off(numerics::ceil_div(left.bytes(), columns_left) * slab.vectors * vector);
-    const std::int64_t summing = numerics::ceil_div(windows * slab.vectors, block_threads);
-    stream.launch(kernel, summing + own.zeroing.tiles(), block_threads, own, slab,
+    const std::int64_t summing = numerics::ceil_div(windows * slab.vectors, sum_threads);
+    stream.launch(kernel, summing + own.zeroing.tiles(), sum_threads, own, slab,
                   static_cast<unsigned>(summing), ahead);
   });
 }

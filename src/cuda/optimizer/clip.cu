@@ -10,8 +10,8 @@ namespace {
 
 using numerics::Parameter;
 
-constexpr int block_threads = 256;
-constexpr int chunk_elements = 4096;
+constexpr int clip_threads = 256;
+constexpr int clip_chunk = 4096;
 
 /// The join is a run-time choice here, since memory sets the pace and not arithmetic.
 template <class Term>
@@ -22,12 +22,13 @@ __device__ __forceinline__ double block_norm(Norm type, std::int64_t begin, std:
 }
 
 template <int Capacity>
-__global__ void __launch_bounds__(block_threads)
-    chunks_kernel(const __grid_constant__ Table<Capacity> table, Norm type, double* chunk_sums) {
+__global__ void __launch_bounds__(clip_threads)
+    chunks_kernel(const __grid_constant__ ParameterTable<Capacity> table, Norm type,
+                  double* chunk_sums) {
   await_inputs();
   admit_next_kernel();
-  table.for_each_chunk(chunk_elements, [&](const Parameter& parameter, std::int64_t begin,
-                                           std::int64_t end, std::int64_t chunk) {
+  table.for_each_chunk(clip_chunk, [&](const Parameter& parameter, std::int64_t begin,
+                                       std::int64_t end, std::int64_t chunk) {
     const double sum = block_norm(type, begin, end, [&](std::int64_t i) {
       return numerics::norm_term(type, parameter.gradient[i]);
     });
@@ -45,9 +46,9 @@ struct Sums {
 
 /// A block for each tensor. After the list's last table, the last block finds the factor.
 template <int Capacity>
-__global__ void __launch_bounds__(block_threads)
-    tensors_kernel(const __grid_constant__ Table<Capacity> table, std::int64_t first_tensor,
-                   numerics::ClipSettings settings, Sums sums) {
+__global__ void __launch_bounds__(clip_threads)
+    tensors_kernel(const __grid_constant__ ParameterTable<Capacity> table,
+                   std::int64_t first_tensor, numerics::ClipSettings settings, Sums sums) {
   await_inputs();
   admit_next_kernel();
   const int entry = static_cast<int>(blockIdx.x);
@@ -65,24 +66,25 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <int Capacity>
-__global__ void __launch_bounds__(block_threads)
-    scale_kernel(const __grid_constant__ Table<Capacity> table, const float* stored_factor) {
+__global__ void __launch_bounds__(clip_threads)
+    scale_kernel(const __grid_constant__ ParameterTable<Capacity> table,
+                 const float* stored_factor) {
   await_inputs();
   admit_next_kernel();
   const float factor = *stored_factor;
   if (factor == 1.0F) return;
-  table.for_each_chunk(chunk_elements, [&](const Parameter& parameter, std::int64_t begin,
-                                           std::int64_t end, std::int64_t) {
-    constexpr int each = chunk_elements / block_threads;
+  table.for_each_chunk(clip_chunk, [&](const Parameter& parameter, std::int64_t begin,
+                                       std::int64_t end, std::int64_t) {
+    constexpr int each = clip_chunk / clip_threads;
     float* const own = parameter.gradient + begin + threadIdx.x;
     const int count = static_cast<int>(end - begin) - thread_index();
     float values[each];
 #pragma unroll
     for (int i = 0; i < each; ++i)
-      values[i] = i * block_threads < count ? own[i * block_threads] : 0.0F;
+      values[i] = i * clip_threads < count ? own[i * clip_threads] : 0.0F;
 #pragma unroll
     for (int i = 0; i < each; ++i) {
-      if (i * block_threads < count) own[i * block_threads] = values[i] * factor;
+      if (i * clip_threads < count) own[i * clip_threads] = values[i] * factor;
     }
   });
 }
@@ -90,24 +92,24 @@ __global__ void __launch_bounds__(block_threads)
 void clip(const ClipGradNorm& op, core::Parameters parameters, core::Workspace workspace) {
   std::int64_t chunks = 0;
   for (const Parameter& parameter : parameters)
-    chunks += numerics::ceil_div(parameter.size, chunk_elements);
+    chunks += numerics::ceil_div(parameter.size, clip_chunk);
   Sums sums{workspace.take<double>(chunks), workspace.take<double>(std::ssize(parameters)),
             std::ssize(parameters), workspace.take<float>(1), nullptr};
   if (workspace.sizing()) return;
   CudaStream& stream = stream_of(workspace);
   sums.counter = stream.counters();
   for_each_table(
-      parameters, chunk_elements,
-      [&]<int Capacity>(const Table<Capacity>& table, std::size_t first) {
+      parameters, clip_chunk,
+      [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t first) {
         stream.launch(chunks_kernel<Capacity>, stream.resident_blocks(table.chunks(), 32),
-                      block_threads, table, op.norm_type, sums.chunks);
-        stream.launch(tensors_kernel<Capacity>, std::max(table.count, 1), block_threads, table,
+                      clip_threads, table, op.norm_type, sums.chunks);
+        stream.launch(tensors_kernel<Capacity>, std::max(table.count, 1), clip_threads, table,
                       static_cast<std::int64_t>(first), numerics::settings_of(op), sums);
       });
-  for_each_table(parameters, chunk_elements,
-                 [&]<int Capacity>(const Table<Capacity>& table, std::size_t) {
+  for_each_table(parameters, clip_chunk,
+                 [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t) {
                    stream.launch(scale_kernel<Capacity>, stream.resident_blocks(table.chunks()),
-                                 block_threads, table, sums.factor);
+                                 clip_threads, table, sums.factor);
                  });
 }
 

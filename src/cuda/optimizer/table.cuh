@@ -7,7 +7,7 @@ namespace dlops::cuda {
 
 /// Many tensors, passed to one launch as its argument, and cut into chunks that blocks take.
 template <int Capacity>
-struct Table {
+struct ParameterTable {
   numerics::Parameter entries[Capacity];
   std::int64_t first_chunk[Capacity + 1];
   int count;
@@ -48,7 +48,7 @@ template <int Capacity, class Launch>
 void for_each_table_of(core::Parameters parameters, int chunk_elements, const Launch& launch) {
   std::size_t done = 0;
   do {
-    Table<Capacity> table;
+    ParameterTable<Capacity> table;
     table.count = static_cast<int>(std::min<std::size_t>(Capacity, parameters.size() - done));
     table.entries[0] = {};  // a kernel looks at it even if the table is empty
     table.first_chunk[0] = 0;

@@ -7,8 +7,8 @@ namespace {
 
 using numerics::Parameter;
 
-constexpr int block_threads = 256;
-constexpr int chunk_elements = 4 * block_threads;
+constexpr int update_threads = 256;
+constexpr int update_chunk = 4 * update_threads;
 
 /// The stream's counters that a step uses.
 struct StepCounters {
@@ -17,17 +17,17 @@ struct StepCounters {
 };
 
 template <int Capacity>
-__global__ void __launch_bounds__(block_threads)
-    find_nonfinite_kernel(const __grid_constant__ Table<Capacity> table, Scalar loss_scale,
+__global__ void __launch_bounds__(update_threads)
+    find_nonfinite_kernel(const __grid_constant__ ParameterTable<Capacity> table, Scalar loss_scale,
                           unsigned* nonfinite) {
   await_inputs();
   admit_next_kernel();
   const float unscale = numerics::gradient_factor(loss_scale, false);
   bool found = false;
-  table.for_each_chunk(chunk_elements, [&](const Parameter& parameter, std::int64_t begin,
-                                           std::int64_t end, std::int64_t) {
+  table.for_each_chunk(update_chunk, [&](const Parameter& parameter, std::int64_t begin,
+                                         std::int64_t end, std::int64_t) {
 #pragma unroll
-    for (int offset = 0; offset < chunk_elements; offset += block_threads) {
+    for (int offset = 0; offset < update_chunk; offset += update_threads) {
       const std::int64_t index = begin + offset + threadIdx.x;
       found |= !numerics::is_finite(index < end ? parameter.gradient[index] * unscale : 0.0F);
     }
@@ -66,8 +66,8 @@ __device__ __forceinline__ void update(const Parameter& arrays, std::int64_t ind
 
 /// Every block reads the step count at its start, so the block that ends last advances it.
 template <class Settings, int Capacity>
-__global__ void __launch_bounds__(block_threads)
-    update_kernel(const __grid_constant__ Table<Capacity> table, Settings settings,
+__global__ void __launch_bounds__(update_threads)
+    update_kernel(const __grid_constant__ ParameterTable<Capacity> table, Settings settings,
                   numerics::StepControl control, const DeviceErrorState* error,
                   StepCounters counters, bool concludes) {
   __shared__ decltype(settings.rule(0)) shared_rule;
@@ -78,15 +78,15 @@ __global__ void __launch_bounds__(block_threads)
   __syncthreads();
   const auto rule = shared_rule;
   if (!skips) {
-    table.for_each_chunk(chunk_elements, [&](const Parameter& parameter, std::int64_t begin,
-                                             std::int64_t end, std::int64_t) {
-      if (end - begin == chunk_elements &&
+    table.for_each_chunk(update_chunk, [&](const Parameter& parameter, std::int64_t begin,
+                                           std::int64_t end, std::int64_t) {
+      if (end - begin == update_chunk &&
           aligned_for_quads(parameter.gradient, parameter.weight, parameter.first_moment,
                             parameter.second_moment, parameter.max_second_moment)) {
         update<4, Settings::has_moments>(parameter, begin + (4 * thread_index()), rule);
         return;
       }
-      for (std::int64_t index = begin + threadIdx.x; index < end; index += block_threads) {
+      for (std::int64_t index = begin + threadIdx.x; index < end; index += update_threads) {
         update<1, Settings::has_moments>(parameter, index, rule);
       }
     });
@@ -109,16 +109,17 @@ void take_step(const Optimizer& op, core::Parameters parameters, core::Workspace
   unsigned* const memory = concludes ? stream.counters() : nullptr;
   const StepCounters counters{memory, concludes ? memory + 1 : nullptr};
   if (control.skip_nonfinite) {
-    for_each_table(
-        parameters, chunk_elements, [&]<int Capacity>(const Table<Capacity>& table, std::size_t) {
-          stream.launch(find_nonfinite_kernel<Capacity>, stream.resident_blocks(table.chunks()),
-                        block_threads, table, op.loss_scale, counters.nonfinite);
-        });
+    for_each_table(parameters, update_chunk,
+                   [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t) {
+                     stream.launch(find_nonfinite_kernel<Capacity>,
+                                   stream.resident_blocks(table.chunks()), update_threads, table,
+                                   op.loss_scale, counters.nonfinite);
+                   });
   }
-  for_each_table(parameters, chunk_elements,
-                 [&]<int Capacity>(const Table<Capacity>& table, std::size_t first) {
+  for_each_table(parameters, update_chunk,
+                 [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t first) {
                    stream.launch(update_kernel<std::remove_const_t<decltype(settings)>, Capacity>,
-                                 stream.resident_blocks(table.chunks(), 16), block_threads, table,
+                                 stream.resident_blocks(table.chunks(), 16), update_threads, table,
                                  settings, control, error, counters,
                                  concludes && first + table.count == parameters.size());
                  });

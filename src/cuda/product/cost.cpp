@@ -19,7 +19,7 @@ struct TileCost {
 };
 
 // The constants are what benchmarks/fit_tile_costs.py prints.
-constexpr double launch = 1081;
+constexpr double launch_cost = 1081;
 constexpr double handover = 6.133;
 constexpr double traffic = 0.115;
 constexpr double finish_launch = 1570;
@@ -131,7 +131,7 @@ double estimate(const Plan& plan, const Extents& extents, const Gpu& gpu) {
   const double busy = std::cbrt((computing * computing * computing) + (moving * moving * moving));
   const double finishing =
       splits ? finish_launch + (parts * (finish_part + (outputs * finish_float))) : 0;
-  return (launches * launch) + busy + finishing;
+  return (launches * launch_cost) + busy + finishing;
 }
 
 }  // namespace dlops::cuda

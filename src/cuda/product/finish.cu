@@ -8,11 +8,11 @@ namespace {
 using numerics::group_chains;
 using numerics::Product;
 
-constexpr int block_threads = 128;
+constexpr int finish_threads = 128;
 
 /// A thread takes `Width` neighbouring outputs, and has 16 floats in flight.
 template <int Width>
-__global__ void __launch_bounds__(block_threads) finish_kernel(Product product, PartialSums sums) {
+__global__ void __launch_bounds__(finish_threads) finish_kernel(Product product, PartialSums sums) {
   const std::int64_t first = grid_thread_index() * Width;
   const std::int64_t column = first % product.n;
   const std::int64_t row = first / product.n % product.m;
@@ -59,8 +59,8 @@ void finish(const Product& product, const PartialSums& sums, const CudaStream& s
   const bool quads = outputs >= (1 << 17) && has_aligned_quads(product.out.c, product.n) &&
                      has_aligned_quads(sums.first, product.n);
   stream.launch(quads ? finish_kernel<4> : finish_kernel<1>,
-                numerics::ceil_div(outputs, quads ? 4 * block_threads : block_threads),
-                block_threads, product, sums);
+                numerics::ceil_div(outputs, quads ? 4 * finish_threads : finish_threads),
+                finish_threads, product, sums);
 }
 
 }  // namespace dlops::cuda

@@ -17,7 +17,7 @@ using numerics::group_terms;
 using numerics::Matrix;
 using numerics::Product;
 
-constexpr int block_threads = chain_terms;
+constexpr int vector_threads = chain_terms;
 constexpr int pitch = chain_terms + 4;
 constexpr int most_staged_chains = 40;  ///< a's and b's together
 constexpr int shared_bytes = ((most_staged_chains * pitch) + warp_threads) * float_bytes;
@@ -56,7 +56,7 @@ __device__ void stage(const Matrix<const float>& from, int rows, int row_bits, i
   }
 }
 
-__global__ void __launch_bounds__(block_threads, 1)
+__global__ void __launch_bounds__(vector_threads, 1)
     vector_kernel(const __grid_constant__ Product product, Cut cut) {
   extern __shared__ __align__(16) float staged[];
   float* const chain_sums = staged + (most_staged_chains * pitch);
@@ -141,7 +141,7 @@ void multiply_row(const Product& product, core::Workspace& workspace) {
   const std::int64_t blocks = product.batch() * groups * strips;
   void* arguments[] = {&launched, &cut};
   stream.launch(reinterpret_cast<const void*>(vector_kernel), CudaStream::grid_of(blocks),
-                block_threads, stream.gpu.spreading_shared_bytes(shared_bytes, blocks), arguments);
+                vector_threads, stream.gpu.spreading_shared_bytes(shared_bytes, blocks), arguments);
   if (groups > 1) finish(product, {sums, outputs, groups, false}, stream);
 }
 

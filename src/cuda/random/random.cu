@@ -12,10 +12,10 @@ namespace {
 using numerics::ceil_div;
 using numerics::DropoutProblem;
 
-constexpr int block_threads = 256;
+constexpr int random_threads = 256;
 
 template <class Distribution>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(random_threads)
     fill_kernel(float* out, std::int64_t size, Distribution distribution, RandomKey key) {
   await_inputs();
   admit_next_kernel();
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(block_threads)
   }
 }
 
-__global__ void __launch_bounds__(block_threads) dropout_kernel(DropoutProblem problem) {
+__global__ void __launch_bounds__(random_threads) dropout_kernel(DropoutProblem problem) {
   await_inputs();
   admit_next_kernel();
   const numerics::DropoutRule rule = problem.rule();
@@ -72,8 +72,8 @@ void fill(float* out, std::int64_t size, Distribution distribution, const Random
           detail::StreamState& state) {
   const CudaStream& stream = stream_of(state);
   stream.launch(fill_kernel<Distribution>,
-                stream.resident_blocks(ceil_div(size, 4 * block_threads)), block_threads, out, size,
-                distribution, key);
+                stream.resident_blocks(ceil_div(size, 4 * random_threads)), random_threads, out,
+                size, distribution, key);
 }
 
 }  // namespace
@@ -81,8 +81,8 @@ void fill(float* out, std::int64_t size, Distribution distribution, const Random
 void drop(const numerics::DropoutProblem& problem, detail::StreamState& state) {
   const CudaStream& stream = stream_of(state);
   const std::int64_t quads = problem.rows() * ceil_div(problem.shape.features, 4);
-  stream.launch(dropout_kernel, stream.resident_blocks(ceil_div(quads, block_threads), 32),
-                block_threads, problem);
+  stream.launch(dropout_kernel, stream.resident_blocks(ceil_div(quads, random_threads), 32),
+                random_threads, problem);
 }
 
 void list_random_kernels(core::KernelList& kernels) {

@@ -61,7 +61,7 @@ CudaStream::~CudaStream() {
     if (error_ && capturing()) {
       error_record();  // the graph keeps it, as earlier kernels may still write to it
     } else if (error_) {
-      wait(handle);  // the record goes to another stream next
+      wait();  // the record goes to another stream next
       if (error_->flagged()) {
         warn_of(*error_->host);
         gpu.clear(*error_);
@@ -189,10 +189,10 @@ std::shared_ptr<const core::Fence> CudaStream::new_fence(bool timed) {
   return std::make_shared<CudaFence>(gpu, native(), timed);
 }
 
-void CudaStream::wait(void* own_handle) {
+void CudaStream::wait() const {
   const CurrentGpu current(gpu);
   const RelaxedCapture relaxed;
-  check(cudaStreamSynchronize(static_cast<cudaStream_t>(own_handle)), "finish a stream's work");
+  check(cudaStreamSynchronize(native()), "finish a stream's work");
 }
 
 bool CudaStream::idle() const {
@@ -211,7 +211,7 @@ void CudaStream::throw_recorded_error() {
   if (!record || capturing()) return;
   // The updates that are already enqueued must still see the flag, and a graph's may be anywhere.
   if (record == error_ && error_.use_count() == 2) {
-    wait(handle);
+    wait();
   } else {
     check(cudaDeviceSynchronize(), "finish a graph's work");
   }

@@ -62,7 +62,6 @@ class CudaStream final : public detail::StreamState {
   [[nodiscard]] bool serves_this_thread() const override;
   [[nodiscard]] bool can_take_fence() const override;
   std::shared_ptr<const core::Fence> new_fence(bool timed) override;
-  void wait(void* own_handle) override;
   [[nodiscard]] bool idle() const override;
   void wait_for(const core::Fence& fence) override;
 
@@ -112,6 +111,8 @@ class CudaStream final : public detail::StreamState {
 
  private:
   void release_unreleased();
+  /// Only while no other thread can begin to capture the stream.
+  void wait() const;
   /// Usable on any stream at once, and kept until `user` ends or the memory is released.
   void* allocate_for(const std::shared_ptr<core::Timeline>& user, std::size_t bytes);
   void* allocate_for(GraphMemory& graph, std::size_t bytes);

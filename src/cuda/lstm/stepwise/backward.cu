@@ -9,7 +9,7 @@ using numerics::BackwardDirection;
 using numerics::BackwardRecurrence;
 using numerics::Gates;
 
-struct Walk {
+struct BackWalk {
   BackwardRecurrence problem;
   StepProduct recurrent, projection;
   /// Each row's, from the later steps.
@@ -67,7 +67,7 @@ struct Walk {
   }
 };
 
-struct Begin : Walk {
+struct BeginBack : BackWalk {
   __device__ void operator()(std::int64_t row, std::int64_t column) const {
     const std::int64_t sample = slab.sample_of(row);
     if (column < recurrent.row_terms()) recurrent.terms_of(row)[column] = 0;
@@ -79,7 +79,7 @@ struct Begin : Walk {
   }
 };
 
-struct Retreat : Walk {
+struct Retreat : BackWalk {
   __device__ __forceinline__ void operator()(std::int64_t row, std::int64_t column) const {
     const std::int64_t step = step_of(row);
     const std::int64_t sample = slab.sample_of(row);
@@ -97,14 +97,14 @@ struct Retreat : Walk {
   }
 };
 
-struct Unproject : Walk {
+struct Unproject : BackWalk {
   __device__ __forceinline__ void operator()(std::int64_t row, std::int64_t unit) const {
     finish_unit(row, unit, [&] { return projection.sums<1>(row, unit).at[0]; });
   }
 };
 
 /// At turn -1.
-struct End : Walk {
+struct EndBack : BackWalk {
   __device__ void operator()(std::int64_t row, std::int64_t column) const {
     const std::int64_t sample = slab.sample_of(row);
     const numerics::GradientSink h0{own(row).grad_h0.row(0, sample), problem.accumulates_h0};
@@ -118,13 +118,13 @@ struct End : Walk {
 
 void backward(const BackwardRecurrence& problem, core::Workspace workspace) {
   const Slab first_slab(problem, 0);
-  Walk walk{problem,
-            {problem, 0, workspace},
-            {problem, 1, workspace},
-            workspace.take<float>(first_slab.rows() * problem.width),
-            workspace.take<float>(first_slab.rows() * problem.hidden),
-            first_slab,
-            0};
+  BackWalk walk{problem,
+                {problem, 0, workspace},
+                {problem, 1, workspace},
+                workspace.take<float>(first_slab.rows() * problem.width),
+                workspace.take<float>(first_slab.rows() * problem.hidden),
+                first_slab,
+                0};
   if (workspace.sizing()) return;
 
   const CudaStream& stream = stream_of(workspace);
@@ -132,7 +132,7 @@ void backward(const BackwardRecurrence& problem, core::Workspace workspace) {
   for (std::int64_t first = 0; first < problem.batch.samples; first += most_slab_samples) {
     walk.slab = Slab(problem, first);
     const std::int64_t rows = walk.slab.rows();
-    for_each_element(stream, rows, widest, Begin{walk});
+    for_each_element(stream, rows, widest, BeginBack{walk});
     for (walk.turn = problem.batch.steps - 1; walk.turn >= 0; --walk.turn) {
       for_each_element(stream, rows, problem.width, Retreat{walk});
       if (problem.projects) {
@@ -141,7 +141,7 @@ void backward(const BackwardRecurrence& problem, core::Workspace workspace) {
       }
       walk.recurrent.launch(stream, walk.slab);
     }
-    for_each_element(stream, rows, widest, End{walk});
+    for_each_element(stream, rows, widest, EndBack{walk});
   }
 }
 
