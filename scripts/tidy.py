@@ -34,7 +34,7 @@ def preprocessor_flags(arguments: list[str], directory: Path) -> Iterator[str]:
 
 
 def cuda_flags(nvcc: Path, stubs: Path) -> list[str]:
-    """What clang 19 needs to parse a CUDA Toolkit that is newer than itself."""
+    """What clang needs to parse a CUDA Toolkit that is newer than itself."""
     toolkit = nvcc.resolve().parent.parent
     return [
         "-xcuda",
