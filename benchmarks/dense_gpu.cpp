@@ -14,7 +14,7 @@ Row compare(const dlops::Stream& stream, const CublasPeer& cublas, const DenseCa
   const Replay ours{stream, [&] { layer.run(pass); }};
   dlops::Gemm product = layer.as_gemm(pass);
   const dlops::TensorView our_result = product.c;
-  const dlops::Tensor their_result{our_result.shape(), dlops::DType::f32, stream};
+  const dlops::Tensor their_result{our_result.shape(), our_result.dtype(), stream};
   product.c = their_result;
 
   CublasPeer::Way fastest;
@@ -38,7 +38,7 @@ void run(const Flags& flags, Report& report) {
   const CublasPeer cublas{stream};
   report.device = dlops::device_name(stream.device());
   for (const DenseShape& shape : flags.dense_shapes) {
-    const DenseCase layer{stream, shape};
+    const DenseCase layer{stream, shape, flags.dtype};
     for (const Pass pass : passes) {
       Row row = compare(stream, cublas, layer, pass, flags.rounds);
       row.name = shape.name() + " " + row.name;
@@ -51,7 +51,9 @@ void run(const Flags& flags, Report& report) {
 }  // namespace benchmarks
 
 int main(int argc, char** argv) {
-  return benchmarks::run_program(
-      argc, argv, {.description = "Times Dense on the GPU beside cuBLAS.", .peer = "cuBLAS"},
-      benchmarks::run);
+  return benchmarks::run_program(argc, argv,
+                                 {.description = "Times Dense on the GPU beside cuBLAS.",
+                                  .peer = "cuBLAS",
+                                  .takes_dtype = true},
+                                 benchmarks::run);
 }

@@ -31,7 +31,7 @@ void run(const Flags& flags, Report& report) {
   const dlops::Stream stream{dlops::Device::cuda(0)};
   report.device = dlops::device_name(stream.device());
   for (const DenseShape& shape : flags.dense_shapes) {
-    const DenseCase layer{stream, shape};
+    const DenseCase layer{stream, shape, flags.dtype};
     for (const Pass pass : passes) {
       sweep(stream, layer.as_gemm(pass), shape.name() + " " + name_of(pass), flags.rounds, report);
     }
@@ -54,6 +54,7 @@ int main(int argc, char** argv) {
   return benchmarks::run_program(
       argc, argv,
       {.description = "Times each Safe GEMM kernel of the GPU beside the planner's choice.",
-       .peer = "planned"},
+       .peer = "planned",
+       .takes_dtype = true},
       benchmarks::run);
 }

@@ -189,6 +189,11 @@ void print_sample(const dlops::Stream& stream, LanguageModel& model, const Text&
 }
 
 std::uint64_t run(const LmFlags& flags) {
+  if (dlops::is_narrow(flags.dtype) && flags.device.kind != dlops::DeviceKind::cpu) {
+    throw std::runtime_error(
+        fmt::format("--dtype {} needs --device cpu: Embedding and the LSTM take only f32 on a GPU",
+                    dlops::to_string(flags.dtype)));
+  }
   const dlops::Stream stream = open_stream(flags);
   const Text text = flags.synthetic ? synthetic_text(flags.seed) : read_text(flags.text);
   const std::span ids{text.ids};

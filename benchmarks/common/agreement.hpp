@@ -8,7 +8,8 @@
 
 namespace benchmarks {
 
-/// The relative distance between two results is about 1e-6 in fp32, and 3e-4 in TF32.
+/// The relative distance between two results is about 1e-6 in fp32, and 3e-4 in TF32. In 16
+/// bits, results may be a last place apart.
 inline void require_agreement(const dlops::Stream& stream, const dlops::ConstTensorView& result,
                               const dlops::ConstTensorView& expected, const std::string& name) {
   const dlops::Tensor loss{{}, dlops::DType::f32, stream};
@@ -19,7 +20,8 @@ inline void require_agreement(const dlops::Stream& stream, const dlops::ConstTen
   const dlops::Tensor zeros = dlops::Tensor::zeros(result.shape(), dlops::DType::f32, stream);
   const float distance = distance_to(result);
   const float size = distance_to(zeros);
-  if (distance <= 5e-5 * size) return;
+  const double narrow_limit = result.dtype() == dlops::DType::f16 ? 0x1p-10 : 0x1p-7;
+  if (distance <= (dlops::is_narrow(result.dtype()) ? narrow_limit : 5e-5) * size) return;
   std::ostringstream message;
   message << name << " is at a relative distance of " << distance / size << " from dlops's";
   throw std::runtime_error(message.str());

@@ -17,7 +17,7 @@ inline void check(cublasStatus_t status) {
   if (status != CUBLAS_STATUS_SUCCESS) throw std::runtime_error(cublasGetStatusString(status));
 }
 
-/// cuBLAS in true fp32, called directly.
+/// cuBLAS with fp32 sums and no TF32, called directly.
 class CublasPeer {
  public:
   struct Way {
@@ -34,10 +34,10 @@ class CublasPeer {
     check(cublasSetWorkspace(handle, workspace_.data(), workspace_bytes));
   }
 
-  /// cublasSgemm and the algorithms that cuBLASLt rates best, for a product of packed matrices.
+  /// cublasGemmEx and the algorithms that cuBLASLt rates best, for a product of packed matrices.
   /// cuBLAS is column-major, so it computes c's transpose from b and a.
   [[nodiscard]] std::vector<Way> ways(const dlops::Gemm& op) const {
-    std::vector<Way> all{{"cublasSgemm", [this, op] { sgemm(op); }}};
+    std::vector<Way> all{{"cublasGemmEx", [this, op] { gemm(op); }}};
     const auto product = describe(op);
     const auto a = layout(op.a);
     const auto b = layout(op.b);
@@ -72,11 +72,17 @@ class CublasPeer {
     return reinterpret_cast<cublasLtHandle_t>(handle_.get());
   }
 
-  void sgemm(const dlops::Gemm& op) const {
-    check(cublasSgemm_64(handle_.get(), operation(op.transpose_b), operation(op.transpose_a),
-                         op.c.size(1), op.c.size(0), op.a.size(op.transpose_a ? 0 : 1), &one,
-                         op.b.data<float>(), op.b.size(1), op.a.data<float>(), op.a.size(1), &zero,
-                         op.c.data<float>(), op.c.size(1)));
+  static cudaDataType_t type_of(const dlops::ConstTensorView& matrix) {
+    if (matrix.dtype() == dlops::DType::f32) return CUDA_R_32F;
+    return matrix.dtype() == dlops::DType::f16 ? CUDA_R_16F : CUDA_R_16BF;
+  }
+
+  void gemm(const dlops::Gemm& op) const {
+    check(cublasGemmEx_64(handle_.get(), operation(op.transpose_b), operation(op.transpose_a),
+                          op.c.size(1), op.c.size(0), op.a.size(op.transpose_a ? 0 : 1), &one,
+                          op.b.data(), type_of(op.b), op.b.size(1), op.a.data(), type_of(op.a),
+                          op.a.size(1), &zero, op.c.data(), type_of(op.c), op.c.size(1),
+                          CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
   }
 
   static std::shared_ptr<cublasLtMatmulDescOpaque_t> describe(const dlops::Gemm& op) {
@@ -90,9 +96,10 @@ class CublasPeer {
     return {product, cublasLtMatmulDescDestroy};
   }
 
-  static std::shared_ptr<cublasLtMatrixLayoutOpaque_t> layout(const dlops::Layout& matrix) {
+  static std::shared_ptr<cublasLtMatrixLayoutOpaque_t> layout(
+      const dlops::ConstTensorView& matrix) {
     cublasLtMatrixLayout_t created = nullptr;
-    check(cublasLtMatrixLayoutCreate(&created, CUDA_R_32F, matrix.size(1), matrix.size(0),
+    check(cublasLtMatrixLayoutCreate(&created, type_of(matrix), matrix.size(1), matrix.size(0),
                                      matrix.size(1)));
     return {created, cublasLtMatrixLayoutDestroy};
   }

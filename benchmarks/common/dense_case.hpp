@@ -27,8 +27,10 @@ inline std::string name_of(Pass pass) {
 /// A layer's tensors, filled with seeded random numbers.
 class DenseCase {
  public:
-  DenseCase(const dlops::Stream& stream, const DenseShape& shape)
+  DenseCase(const dlops::Stream& stream, const DenseShape& shape,
+            dlops::DType dtype = dlops::DType::f32)
       : stream_(stream),
+        dtype_(dtype),
         x_(random({shape.m, shape.k}, 0)),
         weight_(random({shape.n, shape.k}, 1)),
         y_(random({shape.m, shape.n}, 2)),
@@ -57,12 +59,13 @@ class DenseCase {
 
  private:
   [[nodiscard]] dlops::Tensor random(const dlops::Dims& shape, std::uint64_t seed) const {
-    dlops::Tensor tensor{shape, dlops::DType::f32, stream_};
+    dlops::Tensor tensor{shape, dtype_, stream_};
     dlops::run(stream_, dlops::FillNormal{.out = tensor, .key = {.seed = seed}});
     return tensor;
   }
 
   dlops::Stream stream_;
+  dlops::DType dtype_;
   dlops::Tensor x_, weight_, y_, grad_y_, grad_x_, grad_weight_;
 };
 

@@ -84,11 +84,18 @@ int run_program(int argc, const char* const* argv, const Program& program,
   };
   if (program.shapes == Shapes::dense) add_shapes(triples, "M,N,K of a Dense layer");
   if (program.shapes == Shapes::lstm) add_shapes(quadruples, "STEPS,BATCH,HIDDEN,LAYERS");
+  std::string dtype = "f32";
+  if (program.takes_dtype) {
+    app.add_option("--dtype", dtype, "Of every tensor")
+        ->transform(CLI::IsMember({"f32", "bf16", "f16"}, CLI::ignore_case))
+        ->capture_default_str();
+  }
   app.add_option("--rounds", flags.rounds, "Timings of which the median is taken")
       ->check(CLI::PositiveNumber)
       ->capture_default_str();
   app.add_option("--json", json_path, "Also write the results to this file");
   CLI11_PARSE(app, argc, argv);
+  if (dtype != "f32") flags.dtype = dtype == "f16" ? dlops::DType::f16 : dlops::DType::bf16;
   flags.dense_shapes = dense_shapes(triples);
   flags.lstm_shapes = lstm_shapes(quadruples);
 

@@ -12,6 +12,7 @@ namespace benchmarks {
 struct Flags {
   std::vector<DenseShape> dense_shapes;
   std::vector<LstmShape> lstm_shapes;
+  dlops::DType dtype = dlops::DType::f32;
   int rounds = 9;
 };
 
@@ -42,6 +43,7 @@ struct Program {
   std::string description;
   std::string peer;  ///< the second column's heading
   Shapes shapes = Shapes::dense;
+  bool takes_dtype = false;
 };
 
 /// Parses the flags, runs `body`, and prints and saves its report. Returns the exit code.

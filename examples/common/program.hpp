@@ -17,11 +17,6 @@ namespace examples {
 inline dlops::Stream open_stream(const Flags& flags) {
   if (flags.policy) dlops::set_policy(*flags.policy);
   if (flags.math) dlops::set_math(*flags.math);
-  if (dlops::is_narrow(flags.dtype) && flags.device.kind != dlops::DeviceKind::cpu) {
-    throw std::runtime_error(
-        fmt::format("--dtype {} needs --device cpu: the GPU kernels take only f32",
-                    dlops::to_string(flags.dtype)));
-  }
   dlops::Stream stream{flags.device, {.threads = flags.threads}};
   fmt::print("device: {}, threads: {}, policy: {}, dtype: {}, math: {}\n",
              dlops::device_name(stream.device()), stream.threads(),

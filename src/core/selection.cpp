@@ -26,7 +26,9 @@ Selection::Selection(const Call& call)
   call.type.check(call.op, checker_);
   if (!call.options.scratch.empty()) checker_.scratch(call.options.scratch);
   checker_.finish(turn_->by_address);
-  needs_hopper_ = math_ == Math::hopper && is_narrow(call.type.factor_dtype(call.op));
+  const bool asks_for_hopper =
+      math_ == Math::hopper || (math_ != Math::ieee && turn_->has_hopper_math);
+  needs_hopper_ = asks_for_hopper && is_narrow(call.type.factor_dtype(call.op));
   if (policy_ == Policy::Fast) safe_ = kernel_to_beat();
 }
 

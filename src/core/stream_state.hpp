@@ -91,6 +91,7 @@ class StreamState {
   const Device device;
   const int threads;
   void* handle = nullptr;
+  bool has_hopper_math = false;  ///< as its native arithmetic
   Pool& pool;
   Pool& pinned;
   const std::shared_ptr<core::Timeline> timeline;

@@ -92,6 +92,15 @@ Kernel<Op> make_kernel(std::string name, DeviceKind device, Routine routine,
                         std::span<std::byte> scratch) { routine(op, Workspace(stream, scratch)); }};
 }
 
+/// For a kernel that takes f16 and bf16, on a back end where not all do.
+template <class Op>
+Kernel<Op> with_narrow_floats(Kernel<Op> kernel) {
+  kernel.refusal = [](const Op& op, const Stream&) {
+    return dtype_refusal(op, Floats::f32_and_narrow);
+  };
+  return kernel;
+}
+
 /// Makes a kernel the one for Math::hopper with factors in this dtype.
 template <class Op>
 void claim_hopper_math(Kernel<Op>& kernel, DType factors) {

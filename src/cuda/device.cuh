@@ -41,6 +41,15 @@ __device__ __forceinline__ std::int64_t grid_threads() {
   return std::int64_t{gridDim.x} * blockDim.x;
 }
 
+/// Divides `value`: in 32 bits where it can, which takes a fraction of the time.
+__device__ __forceinline__ std::int64_t take_remainder(std::int64_t& value, std::int64_t divisor) {
+  const std::int64_t whole = value;
+  value = (whole | divisor) >> 32 == 0
+              ? static_cast<unsigned>(whole) / static_cast<unsigned>(divisor)
+              : whole / divisor;
+  return whole - (value * divisor);
+}
+
 /// `Width` floats that move in one instruction.
 template <int Width>
 struct alignas(4 * Width) Floats {

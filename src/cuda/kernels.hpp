@@ -2,7 +2,7 @@
 
 #include "core/registry.hpp"
 #include "cuda/runtime/stream.hpp"
-#include "numerics/copy.hpp"
+#include "dlops/ops/copy.hpp"
 #include "numerics/dropout.hpp"
 
 namespace dlops::cuda {
@@ -23,7 +23,7 @@ void list_random_kernels(core::KernelList& kernels);
 void list_cublas_version(std::vector<LibraryVersion>& libraries);
 void list_cudnn_version(std::vector<LibraryVersion>& libraries);
 
-void copy(const numerics::CopyProblem& problem, const CudaStream& stream);
+void copy(const Copy& op, const CudaStream& stream);
 void drop(const numerics::DropoutProblem& problem, detail::StreamState& state);
 
 }  // namespace dlops::cuda

@@ -26,19 +26,36 @@ dlops_join(dlops cuda_elements.cu
   cuda/optimizer/update.cu
   cuda/product/activation_backward.cu
   cuda/product/finish.cu
+  cuda/product/finish_mixed.cu
+  cuda/product/repack.cu
   cuda/product/vector.cu
   cuda/random/random.cu
   cuda/runtime/check_values.cu
   cuda/runtime/regions.cu)
+
+# wgmma exists only on sm_90a. Every build has it, so that a Hopper GPU's bits never depend on
+# CMAKE_CUDA_ARCHITECTURES.
+add_library(dlops_hopper OBJECT cuda/product/hopper/tile_kernel.cu)
+set_target_properties(dlops_hopper PROPERTIES
+  CUDA_ARCHITECTURES OFF CUDA_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+target_compile_options(dlops_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+target_include_directories(dlops_hopper PRIVATE . ../include)
+dlops_compile_options(dlops_hopper)
+target_sources(dlops PRIVATE $<TARGET_OBJECTS:dlops_hopper>)
+
 set(host_sources
   cuda/backend.cpp
   cuda/embedding/kernels.cpp
   cuda/lstm/kernels.cpp
   cuda/product/cost.cpp
   cuda/product/gemm.cpp
+  cuda/product/hopper/kernels.cpp
+  cuda/product/hopper/multiply.cpp
+  cuda/product/hopper/plan.cpp
   cuda/product/kernels.cpp
   cuda/product/plan.cpp
   cuda/product/tiles.cpp
+  cuda/product/widened.cpp
   cuda/runtime/capture.cpp
   cuda/runtime/driver.cpp
   cuda/runtime/error_record.cpp

@@ -91,6 +91,8 @@ struct BasicProduct {
   Matrix<const Real> a{};
   Matrix<const Real> b{};
   BasicEpilogue<Real> out{};
+  /// The op's `factor_dtype`. An operand that was staged has become f32.
+  DType factors = DType::f32;
 
   [[nodiscard]] DLOPS_SHARED std::int64_t batch() const { return outer_batch * inner_batch; }
 
@@ -130,16 +132,16 @@ template <class Real>
 struct BasicActivationGradient {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  Matrix<const Real> grad_y{};  ///< its rows are packed, as are those of `saved`
-  Matrix<const Real> saved{};   ///< y or the preactivation; null without an activation
-  float* grad_z = nullptr;      ///< packed; null if not wanted
+  Matrix<const Real> grad_y{};     ///< its rows are packed, as are those of `saved`
+  Matrix<const Real> saved{};      ///< y or the preactivation; null without an activation
+  Pointer<Real> grad_z = nullptr;  ///< packed; null if not wanted
   GradientSink grad_bias{};
   Activation activation = Activation::none;
 
   /// For a kernel that has refused all but f32.
   template <std::same_as<float> Float>
   operator BasicActivationGradient<Float>() const {
-    return {rows, columns, grad_y.as(), saved.as(), grad_z, grad_bias, activation};
+    return {rows, columns, grad_y.as(), saved.as(), grad_z.as(), grad_bias, activation};
   }
 };
 

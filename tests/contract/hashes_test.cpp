@@ -13,13 +13,15 @@ namespace {
 /// Those in f32, and then the same in each other precision that gives other bits.
 std::vector<Pinned> hashed_problems(Device device = Device::cpu()) {
   std::vector<Pinned> all = pinned_problems();
-  for (const Pinned& problem : takes_narrow(device) ? pinned_problems() : std::vector<Pinned>{}) {
+  const bool has_hopper = offers_hopper_math(device);
+  for (const Pinned& problem : pinned_problems()) {
     const std::string& name = problem.name;
+    if (!takes_narrow(device, name)) continue;
     const bool has_products =
         name.starts_with("gemm") || name.starts_with("dense") || name.starts_with("lstm");
     for (const DType dtype : {DType::bf16, DType::f16}) {
       for (const Math math : {Math::ieee, Math::hopper}) {
-        if (name == "checksum" || (math == Math::hopper && !has_products)) continue;
+        if (name == "checksum" || (math == Math::hopper && !(has_products && has_hopper))) continue;
         const Precision precision{dtype, math};
         all.push_back({name + " " + precision.name(), problem.build, precision});
       }

@@ -305,6 +305,12 @@ class Narrow(Case):
         self.assert_refused(self.checkpoint, 'its arithmetic is "ieee"', replay, saves=True)
         self.assertEqual(self.checkpoint.read_bytes(), before)
 
+    def test_a_gpu_is_refused(self):
+        command = [os.environ["TRAIN_LM"], "--text", self.text, "--device=cuda", "--dtype=bf16"]
+        result = run_command(command)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn("--dtype bf16 needs --device cpu", result.stderr)
+
     def test_only_f16_reports_skipped_steps(self):
         self.assertIn("steps skipped for overflow: 0\n", self.train("--dtype f16 --steps 2"))
         self.assertNotIn("skipped", self.train("--dtype bf16 --steps 2"))

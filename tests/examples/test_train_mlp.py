@@ -129,11 +129,6 @@ class Narrow(unittest.TestCase):
         output = train("--device cpu --synthetic --steps 2 --dtype f16")
         self.assertIn("steps skipped for overflow: 0\n", output)
 
-    def test_a_gpu_is_refused(self):
-        result = run("--device cuda --synthetic --dtype bf16")
-        self.assertEqual(result.returncode, 1)
-        self.assertIn("--dtype bf16 needs --device cpu", result.stderr)
-
     def test_a_bad_choice_is_named(self):
         for flag in ("--dtype", "--math"):
             result = run(f"--synthetic {flag} fp8")
@@ -142,10 +137,24 @@ class Narrow(unittest.TestCase):
 
 
 class Gpu(unittest.TestCase):
-    def test_gives_the_weights_of_the_cpu(self):
+    def setUp(self):
         if train("--synthetic --steps 0").startswith("device: CPU"):
             self.skipTest("there is no GPU")
-        self.assertEqual(both_checksums("--device cuda"), both_checksums("--device cpu"))
+
+    def assert_devices_agree(self, flags):
+        gpu = both_checksums(f"--device cuda {flags}")
+        self.assertEqual(gpu, both_checksums(f"--device cpu {flags}"))
+
+    def test_gives_the_weights_of_the_cpu(self):
+        self.assert_devices_agree("")
+
+    def test_16_bits_give_the_weights_of_the_cpu(self):
+        probe = run("--device cuda --synthetic --steps 1 --dtype bf16 --math hopper")
+        is_hopper = "it needs a Hopper GPU" not in probe.stderr
+        for dtype in ("bf16", "f16"):
+            for math in ("ieee", "hopper") if is_hopper else ("ieee",):
+                with self.subTest(dtype=dtype, math=math):
+                    self.assert_devices_agree(f"--dtype {dtype} --math {math}")
 
 
 class FileNames(unittest.TestCase):

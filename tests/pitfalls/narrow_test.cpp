@@ -14,14 +14,15 @@ namespace {
 
 constexpr std::array narrow_dtypes{DType::f16, DType::bf16};
 
-Array copied(const Array& source, DType dtype) {
-  Array destination{source.shape(), dtype};
-  run(Stream{}, Copy{source.view(), destination.view()});
-  return destination;
+Array copied(const Stream& stream, const Array& source, DType dtype) {
+  Stage stage{stream};
+  const Tensor destination{source.shape(), dtype, stream};
+  run(stream, Copy{stage.input("source", source), destination});
+  return downloaded(stream, destination);
 }
 
-TEST_CASE("Every 16-bit value widens exactly, and all between round to nearest",
-          "[pitfalls][cpu]") {
+DEVICE_TEST_CASE("Every 16-bit value widens exactly, and all between round to nearest",
+                 "[pitfalls]") {
   for (const DType dtype : narrow_dtypes) {
     Array all{{1 << 16}, dtype};
     auto* const bits = static_cast<std::uint16_t*>(all.view().data());
@@ -37,15 +38,14 @@ TEST_CASE("Every 16-bit value widens exactly, and all between round to nearest",
     }
     const Array wide = converted(all, DType::f32);
     const Array rounded = converted(ties, dtype);
-    for (const std::string& target : cpu_targets()) {
+    for (const std::string& target : targets_for(stream)) {
       const auto scope = scoped_cpu_target(target);
-      CHECK(difference(copied(all, DType::f32), wide) == "");
-      CHECK(difference(copied(wide, dtype), all) == "");
-      CHECK(difference(copied(ties, dtype), rounded) == "");
-      const Array low_payload = array_of({1}, {0x7f800001}, DType::i32);
-      Array narrowed{{1}, dtype};
-      run(Stream{}, Copy{{low_payload.view().data(), DType::f32, Layout{{1}}}, narrowed.view()});
-      CHECK(std::isnan(narrowed[0]));
+      CHECK(difference(copied(stream, all, DType::f32), wide) == "");
+      CHECK(difference(copied(stream, wide, dtype), all) == "");
+      CHECK(difference(copied(stream, ties, dtype), rounded) == "");
+      Array low_payload{{1}};
+      *static_cast<std::uint32_t*>(low_payload.view().data()) = 0x7f800001;
+      CHECK(std::isnan(copied(stream, low_payload, dtype)[0]));
     }
   }
 }
@@ -77,9 +77,10 @@ TEST_CASE("Adam with a zero gradient leaves f16 weights as they are", "[pitfalls
 
 /// Two steps of each kind of optimizer, on a weight with a master or on one in f32. Returns the
 /// weight and what the steps were taken on.
-std::pair<Array, Array> optimized(int kind, DType dtype, const Arrangement& arrangement) {
+std::pair<Array, Array> optimized(const Stream& stream, int kind, DType dtype,
+                                  const Arrangement& arrangement) {
   const Dims shape{23, 1100};
-  Stage stage{Stream{}, arrangement, static_cast<std::uint64_t>(kind)};
+  Stage stage{stream, arrangement, static_cast<std::uint64_t>(kind)};
   Rng rng{1};
   const TensorView exact = stage.update("exact", uniform(rng, shape));
   const TensorView weight =
@@ -106,14 +107,15 @@ std::pair<Array, Array> optimized(int kind, DType dtype, const Arrangement& arra
   return {results[is_narrow(dtype) ? 1 : 0].values, results[0].values};
 }
 
-TEST_CASE("A master weight takes the steps of f32, and the weight is its rounding",
-          "[pitfalls][cpu]") {
-  for (int kind = 0; kind < 3; ++kind) {
-    const Array wanted = optimized(kind, DType::f32, all_placed(Placement::packed)).first;
+DEVICE_TEST_CASE("A master weight takes the steps of f32, and the weight is its rounding",
+                 "[pitfalls]") {
+  const int kinds = takes_narrow(stream.device(), EmbeddingBackward::name) ? 3 : 2;
+  for (int kind = 0; kind < kinds; ++kind) {
+    const Array wanted = optimized(stream, kind, DType::f32, all_placed(Placement::packed)).first;
     for (const DType dtype : narrow_dtypes) {
       for (const Arrangement& arrangement :
            {all_placed(Placement::packed), all_placed(Placement::transposed), randomly_placed()}) {
-        const auto [weight, master] = optimized(kind, dtype, arrangement);
+        const auto [weight, master] = optimized(stream, kind, dtype, arrangement);
         CHECK(difference(master, wanted) == "");
         CHECK(difference(weight, converted(wanted, dtype)) == "");
       }
@@ -155,11 +157,13 @@ TEST_CASE("State that 16 bits would spoil is refused, by name", "[pitfalls][cpu]
   CHECK(stage.untouched());
 }
 
-TEST_CASE("A 16-bit uniform draw is never rounded up to the end of its range", "[pitfalls][cpu]") {
+DEVICE_TEST_CASE("A 16-bit uniform draw is never rounded up to the end of its range",
+                 "[pitfalls]") {
   for (const DType dtype : narrow_dtypes) {
     for (const auto& [low, high] : {std::pair{0.0, 1.0}, {-2.0, -1.0}, {-0x1p-22, 0.0}}) {
-      Array out{{20'000}, dtype};
-      run(Stream{}, FillUniform{out.view(), low, high});
+      const Tensor drawn{{20'000}, dtype, stream};
+      run(stream, FillUniform{drawn, low, high});
+      const Array out = downloaded(stream, drawn);
       const auto [least, most] = std::ranges::minmax(elements(out.view()));
       CHECK(least >= low);
       CHECK(most < high);

@@ -70,9 +70,10 @@ inline MatrixOf<Void> as_matrix(const BasicView<Void>& view, Workspace& workspac
 
 template <class Op>
 void lower_any(const Op& op, Workspace workspace, const Multiply& multiply,
-               [[maybe_unused]] const ActivationBackward& activation_backward) {
+               [[maybe_unused]] const ActivationBackward& activation_backward,
+               [[maybe_unused]] GradZ kept) {
   if constexpr (std::is_same_v<Op, DenseBackward>) {
-    lower(op, workspace, multiply, activation_backward);
+    lower(op, workspace, multiply, activation_backward, kept);
   } else {
     lower(op, workspace, multiply);
   }
@@ -99,7 +100,8 @@ void lower(const Gemm& op, Workspace workspace, const Multiply& multiply) {
                        .b = op.transpose_b ? matrix_of(op.b) : matrix_of(op.b).transposed(),
                        .out = {.c = matrix_of(op.c),
                                .alpha = static_cast<float>(op.alpha),
-                               .beta = static_cast<float>(op.beta)}};
+                               .beta = static_cast<float>(op.beta)},
+                       .factors = factor_dtype(op)};
 
   // Innermost first, starting with the rows: a batch that shares b is just more of them.
   std::array<BatchAxis, max_rank> axes{};
@@ -151,14 +153,16 @@ void lower(const DenseForward& op, Workspace workspace, const Multiply& multiply
                        .out = {.c = as_matrix(op.y, workspace, false),
                                .bias = as_matrix(op.bias, workspace, true),
                                .preactivation = as_matrix(op.preactivation, workspace, false),
-                               .activation = op.activation}};
+                               .activation = op.activation},
+                       .factors = factor_dtype(op)};
   submit(product, workspace, multiply);
   workspace.write_back(op.y, product.out.c.data.raw);
   workspace.write_back(op.preactivation, product.out.preactivation.data.raw);
 }
 
 void lower(const DenseBackward& op, Workspace workspace, const Multiply& multiply,
-           const ActivationBackward& activation_backward) {
+           const ActivationBackward& activation_backward, GradZ kept) {
+  const DType factors = factor_dtype(op);
   const std::int64_t samples = row_count(op.grad_y);
   const std::int64_t outputs = op.grad_y.size(-1);
   const bool activated = op.activation != Activation::none;
@@ -170,8 +174,10 @@ void lower(const DenseBackward& op, Workspace workspace, const Multiply& multipl
     numerics::MixedActivationGradient first{
         .rows = samples, .columns = outputs, .grad_y = grad_z, .activation = op.activation};
     if (activated && has_products) {
-      first.grad_z = workspace.take<float>(samples * outputs);
-      grad_z = packed_matrix(first.grad_z, samples, outputs);
+      const DType dtype = kept == GradZ::as_factors ? factors : DType::f32;
+      const auto bytes = static_cast<std::int64_t>(size_of(dtype));
+      first.grad_z = {workspace.take<std::byte>(samples * outputs * bytes), dtype};
+      grad_z = {first.grad_z, samples == 1 ? 0 : outputs, outputs == 1 ? 0 : 1};
     }
     Workspace inner = workspace;
     if (activated) {
@@ -194,7 +200,8 @@ void lower(const DenseBackward& op, Workspace workspace, const Multiply& multipl
                          .a = left,
                          .b = as_matrix(right, inner, true).transposed(),
                          .out = {.c = as_matrix(gradient, inner, gradient.accumulate),
-                                 .beta = gradient.accumulate ? 1.0F : 0.0F}};
+                                 .beta = gradient.accumulate ? 1.0F : 0.0F},
+                         .factors = factors};
     submit(product, inner, multiply);
     inner.write_back(gradient, product.out.c.data.raw);
   };
@@ -225,15 +232,15 @@ void for_each_product(const Op& op, const Stream& stream,
   lower_any(
       op, Workspace(stream, unused),
       [&](const MixedProduct& product, Workspace) { visit(product); },
-      [](const numerics::MixedActivationGradient&, Workspace) {});
+      [](const numerics::MixedActivationGradient&, Workspace) {}, GradZ::f32);
 }
 
 template <class Op>
 Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multiply& multiply,
                                const ActivationBackward& activation_backward,
-                               const DescribeProduct& describe, Guarantee guarantee) {
+                               const DescribeProduct& describe, Guarantee guarantee, GradZ kept) {
   const auto routine = [=](const Op& op, Workspace workspace) {
-    lower_any(op, workspace, multiply, activation_backward);
+    lower_any(op, workspace, multiply, activation_backward, kept);
   };
   Kernel<Op> kernel = make_kernel<Op>(std::move(name), device, routine, guarantee);
   kernel.describe = [describe](const Op& op, const Stream& stream) {
@@ -256,12 +263,12 @@ template void for_each_product(const DenseBackward&, const Stream&,
                                const std::function<void(const MixedProduct&)>&);
 template Kernel<Gemm> make_product_kernel(std::string, DeviceKind, const Multiply&,
                                           const ActivationBackward&, const DescribeProduct&,
-                                          Guarantee);
+                                          Guarantee, GradZ);
 template Kernel<DenseForward> make_product_kernel(std::string, DeviceKind, const Multiply&,
                                                   const ActivationBackward&, const DescribeProduct&,
-                                                  Guarantee);
+                                                  Guarantee, GradZ);
 template Kernel<DenseBackward> make_product_kernel(std::string, DeviceKind, const Multiply&,
                                                    const ActivationBackward&,
-                                                   const DescribeProduct&, Guarantee);
+                                                   const DescribeProduct&, Guarantee, GradZ);
 
 }  // namespace dlops::core

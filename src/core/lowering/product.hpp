@@ -47,10 +47,13 @@ DType factor_dtype(const DenseForward& op);
 template <>
 DType factor_dtype(const DenseBackward& op);
 
+/// How the gradient of an activation's input is kept for the products.
+enum class GradZ : std::uint8_t { f32, as_factors };
+
 void lower(const Gemm& op, Workspace workspace, const Multiply& multiply);
 void lower(const DenseForward& op, Workspace workspace, const Multiply& multiply);
 void lower(const DenseBackward& op, Workspace workspace, const Multiply& multiply,
-           const ActivationBackward& activation_backward);
+           const ActivationBackward& activation_backward, GradZ kept);
 
 /// Says how a GEMM would go about a product.
 using DescribeProduct = std::function<std::string(const numerics::MixedProduct&, const Stream&)>;
@@ -60,7 +63,7 @@ template <class Op>
 Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multiply& multiply,
                                const ActivationBackward& activation_backward,
                                const DescribeProduct& describe,
-                               Guarantee guarantee = Guarantee::portable);
+                               Guarantee guarantee = Guarantee::portable, GradZ kept = GradZ::f32);
 
 /// Calls `visit` for each product of the op, and runs nothing.
 template <class Op>

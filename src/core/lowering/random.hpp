@@ -16,13 +16,13 @@ inline std::string_view dtype_refusal(const FillNormal& op, Floats floats) {
   return unless_among(floats, op.out);
 }
 
-/// Calls `fill(out, size, distribution, key, stream)` on packed memory of `Element`.
-template <class Element = float, class Op, class FillPacked>
+/// Calls `fill(out, size, distribution, key, stream)` on packed memory.
+template <class Op, class FillPacked>
 void lower_random(const Op& op, Workspace workspace, FillPacked fill) {
   const bool in_place = op.out.contiguous();
   float* const staged = in_place ? nullptr : workspace.packed<float>(op.out, false);
   if (workspace.sizing() || op.out.numel() == 0) return;
-  fill(in_place ? numerics::start_of<Element>(op.out) : staged, op.out.numel(),
+  fill(in_place ? numerics::start_of<numerics::AnyFloat>(op.out) : staged, op.out.numel(),
        numerics::distribution_of(op), op.key, workspace.stream());
   if (!in_place) workspace.write_back(op.out, staged);
 }

@@ -60,8 +60,9 @@ void run_strip(const MixedActivationGradient& problem, std::int64_t top, std::in
     if (problem.activation != Activation::none) {
       const float* const saved =
           floats_of(problem.saved.at(row, left), 1, columns, widened[1]).data;
-      float* const grad_z =
-          problem.grad_z == nullptr ? unsaved : problem.grad_z + (row * problem.columns) + left;
+      float* const grad_z = problem.grad_z == nullptr
+                                ? unsaved
+                                : problem.grad_z.as() + (row * problem.columns) + left;
       with_activation(problem.activation, [=](auto activation) {
 #pragma omp simd
         for (int i = 0; i < columns; ++i)

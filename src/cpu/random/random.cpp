@@ -42,12 +42,11 @@ void fill_packed(Destination out, std::int64_t size, Distribution distribution, 
 
 template <class Op>
 void fill(const Op& op, float ceiling, core::Workspace workspace) {
-  core::lower_random<numerics::AnyFloat>(op, workspace,
-                                         [=](Destination out, std::int64_t size, auto distribution,
-                                             const RandomKey& key, detail::StreamState& stream) {
-                                           fill_packed(out, size, distribution, ceiling, key,
-                                                       stream);
-                                         });
+  core::lower_random(op, workspace,
+                     [=](Destination out, std::int64_t size, auto distribution,
+                         const RandomKey& key, detail::StreamState& stream) {
+                       fill_packed(out, size, distribution, ceiling, key, stream);
+                     });
 }
 
 void fill_uniform(const FillUniform& op, core::Workspace workspace) {

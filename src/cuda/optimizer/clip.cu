@@ -21,14 +21,13 @@ __device__ __forceinline__ double block_norm(Norm type, std::int64_t begin, std:
                            : block_tree_sum<double>(begin, end, term);
 }
 
-template <int Capacity>
+template <class Table>
 __global__ void __launch_bounds__(clip_threads)
-    chunks_kernel(const __grid_constant__ ParameterTable<Capacity> table, Norm type,
-                  double* chunk_sums) {
+    chunks_kernel(const __grid_constant__ Table table, Norm type, double* chunk_sums) {
   await_inputs();
   admit_next_kernel();
-  table.for_each_chunk(clip_chunk, [&](const Parameter& parameter, std::int64_t begin,
-                                       std::int64_t end, std::int64_t chunk) {
+  table.for_each_chunk(clip_chunk, [&](const auto& parameter, std::int64_t begin, std::int64_t end,
+                                       std::int64_t chunk) {
     const double sum = block_norm(type, begin, end, [&](std::int64_t i) {
       return numerics::norm_term(type, parameter.gradient[i]);
     });
@@ -45,10 +44,10 @@ struct Sums {
 };
 
 /// A block for each tensor. After the list's last table, the last block finds the factor.
-template <int Capacity>
+template <class Table>
 __global__ void __launch_bounds__(clip_threads)
-    tensors_kernel(const __grid_constant__ ParameterTable<Capacity> table,
-                   std::int64_t first_tensor, numerics::ClipSettings settings, Sums sums) {
+    tensors_kernel(const __grid_constant__ Table table, std::int64_t first_tensor,
+                   numerics::ClipSettings settings, Sums sums) {
   await_inputs();
   admit_next_kernel();
   const int entry = static_cast<int>(blockIdx.x);
@@ -65,28 +64,28 @@ __global__ void __launch_bounds__(clip_threads)
   if (threadIdx.x == 0) *sums.factor = settings.conclude(total);
 }
 
-template <int Capacity>
+template <class Table>
 __global__ void __launch_bounds__(clip_threads)
-    scale_kernel(const __grid_constant__ ParameterTable<Capacity> table,
-                 const float* stored_factor) {
+    scale_kernel(const __grid_constant__ Table table, const float* stored_factor) {
   await_inputs();
   admit_next_kernel();
   const float factor = *stored_factor;
   if (factor == 1.0F) return;
-  table.for_each_chunk(clip_chunk, [&](const Parameter& parameter, std::int64_t begin,
-                                       std::int64_t end, std::int64_t) {
-    constexpr int each = clip_chunk / clip_threads;
-    float* const own = parameter.gradient + begin + threadIdx.x;
-    const int count = static_cast<int>(end - begin) - thread_index();
-    float values[each];
+  table.for_each_chunk(
+      clip_chunk, [&](const auto& parameter, std::int64_t begin, std::int64_t end, std::int64_t) {
+        constexpr int each = clip_chunk / clip_threads;
+        const auto own = parameter.gradient + begin + threadIdx.x;
+        const int count = static_cast<int>(end - begin) - thread_index();
+        float values[each];
 #pragma unroll
-    for (int i = 0; i < each; ++i)
-      values[i] = i * clip_threads < count ? own[i * clip_threads] : 0.0F;
+        for (int i = 0; i < each; ++i)
+          values[i] = i * clip_threads < count ? own[i * clip_threads] : 0.0F;
 #pragma unroll
-    for (int i = 0; i < each; ++i) {
-      if (i * clip_threads < count) own[i * clip_threads] = values[i] * factor;
-    }
-  });
+        for (int i = 0; i < each; ++i) {
+          if (i * clip_threads < count)
+            store(own + (i * clip_threads), Floats<1>{values[i] * factor});
+        }
+      });
 }
 
 void clip(const ClipGradNorm& op, core::Parameters parameters, core::Workspace workspace) {
@@ -99,27 +98,25 @@ void clip(const ClipGradNorm& op, core::Parameters parameters, core::Workspace w
   CudaStream& stream = stream_of(workspace);
   sums.counter = stream.counters();
   for_each_table(
-      parameters, clip_chunk,
-      [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t first) {
-        stream.launch(chunks_kernel<Capacity>, stream.resident_blocks(table.chunks(), 32),
+      parameters, stream, clip_chunk, [&]<class Table>(const Table& table, std::size_t first) {
+        stream.launch(chunks_kernel<Table>, stream.resident_blocks(table.chunks(), 32),
                       clip_threads, table, op.norm_type, sums.chunks);
-        stream.launch(tensors_kernel<Capacity>, std::max(table.count, 1), clip_threads, table,
+        stream.launch(tensors_kernel<Table>, std::max(table.count, 1), clip_threads, table,
                       static_cast<std::int64_t>(first), numerics::settings_of(op), sums);
       });
-  for_each_table(parameters, clip_chunk,
-                 [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t) {
-                   stream.launch(scale_kernel<Capacity>, stream.resident_blocks(table.chunks()),
-                                 clip_threads, table, sums.factor);
-                 });
+  for_each_table(parameters, stream, clip_chunk, [&]<class Table>(const Table& table, std::size_t) {
+    stream.launch(scale_kernel<Table>, stream.resident_blocks(table.chunks()), clip_threads, table,
+                  sums.factor);
+  });
 }
 
 }  // namespace
 
 void list_clip_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::make_kernel<ClipGradNorm>(
+  kernels.emplace_back(core::with_narrow_floats(core::make_kernel<ClipGradNorm>(
       "cuda.table", DeviceKind::cuda, [](const ClipGradNorm& op, core::Workspace workspace) {
         core::lower_parameters(op, workspace, clip);
-      }));
+      })));
 }
 
 }  // namespace dlops::cuda

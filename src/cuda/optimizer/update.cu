@@ -5,8 +5,6 @@ namespace dlops::cuda {
 
 namespace {
 
-using numerics::Parameter;
-
 constexpr int update_threads = 256;
 constexpr int update_chunk = 4 * update_threads;
 
@@ -16,28 +14,27 @@ struct StepCounters {
   unsigned* nonfinite;
 };
 
-template <int Capacity>
+template <class Table>
 __global__ void __launch_bounds__(update_threads)
-    find_nonfinite_kernel(const __grid_constant__ ParameterTable<Capacity> table, Scalar loss_scale,
+    find_nonfinite_kernel(const __grid_constant__ Table table, Scalar loss_scale,
                           unsigned* nonfinite) {
   await_inputs();
   admit_next_kernel();
   const float unscale = numerics::gradient_factor(loss_scale, false);
   bool found = false;
-  table.for_each_chunk(update_chunk, [&](const Parameter& parameter, std::int64_t begin,
-                                         std::int64_t end, std::int64_t) {
+  table.for_each_chunk(
+      update_chunk, [&](const auto& parameter, std::int64_t begin, std::int64_t end, std::int64_t) {
 #pragma unroll
-    for (int offset = 0; offset < update_chunk; offset += update_threads) {
-      const std::int64_t index = begin + offset + threadIdx.x;
-      found |= !numerics::is_finite(index < end ? parameter.gradient[index] * unscale : 0.0F);
-    }
-  });
+        for (int offset = 0; offset < update_chunk; offset += update_threads) {
+          const std::int64_t index = begin + offset + threadIdx.x;
+          found |= !numerics::is_finite(index < end ? parameter.gradient[index] * unscale : 0.0F);
+        }
+      });
   if (__syncthreads_or(found ? 1 : 0) != 0 && threadIdx.x == 0) atomicOr(nonfinite, 1);
 }
 
-template <int Width, bool HasMoments, class Rule>
-__device__ __forceinline__ void update(const Parameter& arrays, std::int64_t index,
-                                       const Rule& rule) {
+template <int Width, bool HasMoments, class Arrays, class Rule>
+__device__ __forceinline__ void update(const Arrays& arrays, std::int64_t index, const Rule& rule) {
   const bool optional_state = arrays.has_optional_state(HasMoments);
   const bool has_first = HasMoments || optional_state;
   const bool has_max = HasMoments && optional_state;
@@ -59,30 +56,40 @@ __device__ __forceinline__ void update(const Parameter& arrays, std::int64_t ind
     largest.at[i] = element.max_second_moment;
   }
   store(arrays.weight + index, weight);
+  if constexpr (std::is_same_v<Arrays, MixedParameter>) {
+    if (arrays.rounded_weight != nullptr) store(arrays.rounded_weight + index, weight);
+  }
   if (has_first) store(arrays.first_moment + index, first);
   if (HasMoments) store(arrays.second_moment + index, second);
   if (has_max) store(arrays.max_second_moment + index, largest);
 }
 
+template <class Arrays>
+__device__ __forceinline__ bool has_aligned_arrays(const Arrays& arrays) {
+  if constexpr (std::is_same_v<Arrays, MixedParameter>) {
+    if (!aligned_for_quads(arrays.rounded_weight.raw)) return false;
+  }
+  return aligned_for_quads(raw(arrays.gradient), raw(arrays.weight), arrays.first_moment,
+                           arrays.second_moment, arrays.max_second_moment);
+}
+
 /// Every block reads the step count at its start, so the block that ends last advances it.
-template <class Settings, int Capacity>
+template <class Settings, class Table>
 __global__ void __launch_bounds__(update_threads)
-    update_kernel(const __grid_constant__ ParameterTable<Capacity> table, Settings settings,
+    update_kernel(const __grid_constant__ Table table, Settings settings,
                   numerics::StepControl control, const DeviceErrorState* error,
                   StepCounters counters, bool concludes) {
   __shared__ decltype(settings.rule(0)) shared_rule;
-  await_inputs(table.entries[table.entry_of(blockIdx.x)].weight);
+  await_inputs(raw(table.entries[table.entry_of(blockIdx.x)].weight));
   admit_next_kernel();
   const bool skips = error->flagged != 0 || (control.skip_nonfinite && *counters.nonfinite != 0);
   if (threadIdx.x == 0) shared_rule = settings.rule(control.steps_taken());
   __syncthreads();
   const auto rule = shared_rule;
   if (!skips) {
-    table.for_each_chunk(update_chunk, [&](const Parameter& parameter, std::int64_t begin,
+    table.for_each_chunk(update_chunk, [&](const auto& parameter, std::int64_t begin,
                                            std::int64_t end, std::int64_t) {
-      if (end - begin == update_chunk &&
-          aligned_for_quads(parameter.gradient, parameter.weight, parameter.first_moment,
-                            parameter.second_moment, parameter.max_second_moment)) {
+      if (end - begin == update_chunk && has_aligned_arrays(parameter)) {
         update<4, Settings::has_moments>(parameter, begin + (4 * thread_index()), rule);
         return;
       }
@@ -109,16 +116,15 @@ void take_step(const Optimizer& op, core::Parameters parameters, core::Workspace
   unsigned* const memory = concludes ? stream.counters() : nullptr;
   const StepCounters counters{memory, concludes ? memory + 1 : nullptr};
   if (control.skip_nonfinite) {
-    for_each_table(parameters, update_chunk,
-                   [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t) {
-                     stream.launch(find_nonfinite_kernel<Capacity>,
-                                   stream.resident_blocks(table.chunks()), update_threads, table,
-                                   op.loss_scale, counters.nonfinite);
-                   });
+    for_each_table(
+        parameters, stream, update_chunk, [&]<class Table>(const Table& table, std::size_t) {
+          stream.launch(find_nonfinite_kernel<Table>, stream.resident_blocks(table.chunks()),
+                        update_threads, table, op.loss_scale, counters.nonfinite);
+        });
   }
-  for_each_table(parameters, update_chunk,
-                 [&]<int Capacity>(const ParameterTable<Capacity>& table, std::size_t first) {
-                   stream.launch(update_kernel<std::remove_const_t<decltype(settings)>, Capacity>,
+  for_each_table(parameters, stream, update_chunk,
+                 [&]<class Table>(const Table& table, std::size_t first) {
+                   stream.launch(update_kernel<std::remove_const_t<decltype(settings)>, Table>,
                                  stream.resident_blocks(table.chunks(), 16), update_threads, table,
                                  settings, control, error, counters,
                                  concludes && first + table.count == parameters.size());
@@ -131,8 +137,10 @@ void list_optimizer_kernels(core::KernelList& kernels) {
   const auto routine = []<class Optimizer>(const Optimizer& op, core::Workspace workspace) {
     core::lower_parameters(op, workspace, take_step<Optimizer>);
   };
-  kernels.emplace_back(core::make_kernel<Sgd>("cuda.table", DeviceKind::cuda, routine));
-  kernels.emplace_back(core::make_kernel<AdamW>("cuda.table", DeviceKind::cuda, routine));
+  kernels.emplace_back(
+      core::with_narrow_floats(core::make_kernel<Sgd>("cuda.table", DeviceKind::cuda, routine)));
+  kernels.emplace_back(
+      core::with_narrow_floats(core::make_kernel<AdamW>("cuda.table", DeviceKind::cuda, routine)));
 }
 
 }  // namespace dlops::cuda

@@ -9,6 +9,9 @@ namespace dlops::cuda {
 /// The GPU's one Safe matrix product, by the plan that suits it best.
 void multiply_planned(const numerics::Product& product, core::Workspace workspace);
 
+/// The same for views of any dtypes, by way of f32 copies of those that are not.
+void multiply_widened(const numerics::MixedProduct& product, core::Workspace workspace);
+
 /// A Safe matrix product in tiles, by a given plan.
 void multiply(const numerics::Product& product, const Plan& plan, core::Workspace& workspace);
 
@@ -31,7 +34,8 @@ struct PartialSums {
 
 void finish(const numerics::Product& product, const PartialSums& sums, const CudaStream& stream);
 
-void activation_backward(const numerics::ActivationGradient& problem, core::Workspace workspace);
+void activation_backward(const numerics::MixedActivationGradient& problem,
+                         core::Workspace workspace);
 
 /// Adds nothing in a build without cuBLAS.
 void list_cublas_kernels(core::KernelList& kernels);

@@ -4,6 +4,7 @@
 #include "core/lowering/product.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/product/gemm.hpp"
+#include "cuda/product/hopper/plan.hpp"
 
 namespace dlops::cuda {
 
@@ -24,13 +25,14 @@ std::string describe(const Plan& plan) {
 
 template <class Op>
 Kernel<Op> planned_kernel() {
-  return core::make_product_kernel<Op>(
-      "cuda.planned", DeviceKind::cuda, multiply_planned, activation_backward,
-      [](const Product& product, const Stream& stream) {
+  return core::with_narrow_floats(core::make_product_kernel<Op>(
+      "cuda.planned", DeviceKind::cuda, multiply_widened, activation_backward,
+      [](const numerics::MixedProduct& product, const Stream& stream) -> std::string {
+        if (!product.a.data.is_f32() || !product.b.data.is_f32()) return "on copies in f32";
         const Gpu& gpu = stream_of(stream.state()).gpu;
         return is_small_vector_product(product, gpu) ? vector_plan
                                                      : describe(best_plan(product, gpu));
-      });
+      }));
 }
 
 /// One strategy under its own name, so that tests and benchmarks reach it whatever the planner
@@ -90,6 +92,7 @@ void list_product_kernels(core::KernelList& kernels) {
   kernels.emplace_back(planned_kernel<DenseBackward>());
   kernels.emplace_back(vector_kernel());
   for (const Strategy& strategy : strategies()) kernels.emplace_back(fixed_kernel(strategy));
+  hopper::list_kernels(kernels);
 }
 
 }  // namespace dlops::cuda

@@ -1,6 +1,6 @@
 #include "core/lowering/dropout.hpp"
 #include "core/lowering/random.hpp"
-#include "cuda/device.cuh"
+#include "cuda/any_float.cuh"
 #include "cuda/kernels.hpp"
 
 namespace dlops::cuda {
@@ -11,26 +11,30 @@ namespace {
 
 using numerics::ceil_div;
 using numerics::DropoutProblem;
+using Destination = numerics::FloatAddress<numerics::AnyFloat>;
 
 constexpr int random_threads = 256;
 
 template <class Distribution>
 __global__ void __launch_bounds__(random_threads)
-    fill_kernel(float* out, std::int64_t size, Distribution distribution, RandomKey key) {
+    fill_kernel(Destination out, std::int64_t size, Distribution distribution, float ceiling,
+                RandomKey key) {
   await_inputs();
   admit_next_kernel();
   const numerics::PhiloxKey derived = numerics::derive_key(key, Distribution::purpose);
   for (std::int64_t quad = grid_thread_index(); 4 * quad < size; quad += grid_threads()) {
     const numerics::Draws draws =
         distribution(numerics::philox(numerics::philox_counter(quad, 0), derived));
-    const Floats<4> values{draws.first, draws.second, draws.third, draws.fourth};
-    if (aligned_for_quads(out) && (4 * quad) + 4 <= size) {
+    Floats<4> values{draws.first, draws.second, draws.third, draws.fourth};
+#pragma unroll
+    for (float& value : values.at) value = value > ceiling ? ceiling : value;
+    if (aligned_for_quads(out.raw) && (4 * quad) + 4 <= size) {
       store(out + (4 * quad), values);
       continue;
     }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if ((4 * quad) + i < size) out[(4 * quad) + i] = values.at[i];
+      if ((4 * quad) + i < size) store(out + ((4 * quad) + i), Floats<1>{values.at[i]});
     }
   }
 }
@@ -67,13 +71,18 @@ __global__ void __launch_bounds__(random_threads) dropout_kernel(DropoutProblem 
   }
 }
 
-template <class Distribution>
-void fill(float* out, std::int64_t size, Distribution distribution, const RandomKey& key,
-          detail::StreamState& state) {
-  const CudaStream& stream = stream_of(state);
-  stream.launch(fill_kernel<Distribution>,
-                stream.resident_blocks(ceil_div(size, 4 * random_threads)), random_threads, out,
-                size, distribution, key);
+template <class Op>
+void fill(const Op& op, core::Workspace workspace) {
+  float ceiling = numerics::infinity;
+  if constexpr (std::is_same_v<Op, FillUniform>) ceiling = numerics::ceiling_of(op);
+  const auto fill_packed = [ceiling](Destination out, std::int64_t size, auto distribution,
+                                     const RandomKey& key, detail::StreamState& state) {
+    const CudaStream& stream = stream_of(state);
+    stream.launch(fill_kernel<decltype(distribution)>,
+                  stream.resident_blocks(ceil_div(size, 4 * random_threads)), random_threads, out,
+                  size, distribution, ceiling, key);
+  };
+  core::lower_random(op, workspace, fill_packed);
 }
 
 }  // namespace
@@ -86,14 +95,13 @@ void drop(const numerics::DropoutProblem& problem, detail::StreamState& state) {
 }
 
 void list_random_kernels(core::KernelList& kernels) {
-  const auto routine = [](const auto& op, core::Workspace workspace) {
-    core::lower_random(op, workspace, fill<decltype(numerics::distribution_of(op))>);
-  };
-  kernels.emplace_back(core::make_kernel<FillUniform>("cuda.philox", DeviceKind::cuda, routine));
-  kernels.emplace_back(core::make_kernel<FillNormal>("cuda.philox", DeviceKind::cuda, routine));
-  kernels.emplace_back(core::make_kernel<Dropout>(
+  kernels.emplace_back(core::with_narrow_floats(
+      core::make_kernel<FillUniform>("cuda.philox", DeviceKind::cuda, fill<FillUniform>)));
+  kernels.emplace_back(core::with_narrow_floats(
+      core::make_kernel<FillNormal>("cuda.philox", DeviceKind::cuda, fill<FillNormal>)));
+  kernels.emplace_back(core::with_narrow_floats(core::make_kernel<Dropout>(
       "cuda.philox", DeviceKind::cuda,
-      [](const Dropout& op, core::Workspace workspace) { core::lower(op, workspace, drop); }));
+      [](const Dropout& op, core::Workspace workspace) { core::lower(op, workspace, drop); })));
 }
 
 }  // namespace dlops::cuda

@@ -30,7 +30,8 @@ const Driver& driver() {
       find<decltype(&cuStreamIsCapturing)>("cuStreamIsCapturing"),
       find<decltype(&cuLaunchKernelEx)>("cuLaunchKernelEx"),
       find<decltype(&cuMemGetAddressRange)>("cuMemGetAddressRange"),
-      find<decltype(&cuPointerGetAttributes)>("cuPointerGetAttributes")};
+      find<decltype(&cuPointerGetAttributes)>("cuPointerGetAttributes"),
+      find<decltype(&cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled")};
   return functions;
 }
 

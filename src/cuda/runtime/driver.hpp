@@ -16,6 +16,7 @@ struct Driver {
   // The runtime has nothing like these.
   decltype(&cuMemGetAddressRange) get_address_range;
   decltype(&cuPointerGetAttributes) get_pointer_attributes;
+  decltype(&cuTensorMapEncodeTiled) encode_tensor_map;
 };
 
 const Driver& driver();

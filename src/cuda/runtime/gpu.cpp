@@ -51,6 +51,7 @@ Gpu::Gpu(int device) : index(device) {
   multiprocessors = properties.multiProcessorCount;
   max_shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
   multiprocessor_shared_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor);
+  is_hopper = properties.major == 9 && properties.minor == 0;
   launches_at_once = properties.cooperativeLaunch != 0;
 
   cudaFuncAttributes probe{};

@@ -56,6 +56,7 @@ class Gpu {
   int index;
   std::string name, bus_id;
   bool ecc_enabled = false;
+  bool is_hopper = false;
   bool prefetches = false;  ///< managed memory
   int multiprocessors = 0;
   int max_shared_bytes = 0;  ///< for a block

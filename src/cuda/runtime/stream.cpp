@@ -33,6 +33,7 @@ CudaStream::CudaStream(Gpu& on, Priority priority, std::optional<void*> borrowed
       gpu(on),
       owned_(!borrowed) {
   handle = borrowed.value_or(nullptr);
+  has_hopper_math = gpu.is_hopper;
   if (native() == cudaStreamPerThread) only_thread_ = std::this_thread::get_id();
   if (!owned_) return;
   const CurrentGpu current(gpu);
@@ -223,7 +224,7 @@ void CudaStream::throw_recorded_error() {
 }
 
 void CudaStream::copy(const ConstTensorView& source, const TensorView& destination) {
-  cuda::copy(core::problem_of(Copy{source, destination}), *this);
+  cuda::copy(Copy{source, destination}, *this);
 }
 
 dim3 CudaStream::grid_of(std::int64_t blocks) {

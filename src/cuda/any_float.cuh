@@ -1,0 +1,70 @@
+#pragma once
+
+// f16 and bf16 by the GPU's own conversions, which round as numerics/floats.hpp does.
+
+#include "cuda/device.cuh"
+#include "numerics/floats.hpp"
+
+namespace dlops::cuda {
+
+__device__ __forceinline__ float widen(float value) { return value; }
+__device__ __forceinline__ float widen(numerics::Bf16 value) { return value; }
+__device__ __forceinline__ float widen(numerics::F16 value) {
+  float wide = 0;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+template <class Stored>
+__device__ __forceinline__ Stored round_to(float value) {
+  Stored stored{};
+  if constexpr (std::is_same_v<Stored, float>) {
+    stored = value;
+  } else if constexpr (std::is_same_v<Stored, numerics::F16>) {
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(stored.bits) : "f"(value));
+  } else {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(stored.bits) : "f"(value));
+#else
+    stored = Stored::from(value);
+#endif
+  }
+  return stored;
+}
+
+__device__ __forceinline__ const void* raw(const float* address) { return address; }
+__device__ __forceinline__ const void* raw(
+    numerics::FloatAddress<const numerics::AnyFloat> address) {
+  return address.raw;
+}
+
+/// `Width` elements that move in one instruction.
+template <class Stored, int Width>
+struct alignas(sizeof(Stored) * Width) Packet {
+  Stored at[Width];
+};
+
+template <int Width>
+__device__ __forceinline__ Floats<Width> load(
+    numerics::FloatAddress<const numerics::AnyFloat> from) {
+  Floats<Width> values;
+  numerics::with_float_type(from.dtype, [&](auto zero) {
+    const auto packet = *from.as<Packet<decltype(zero), Width>>();
+#pragma unroll
+    for (int i = 0; i < Width; ++i) values.at[i] = widen(packet.at[i]);
+  });
+  return values;
+}
+
+template <int Width>
+__device__ __forceinline__ void store(numerics::FloatAddress<numerics::AnyFloat> to,
+                                      const Floats<Width>& values) {
+  numerics::with_float_type(to.dtype, [&](auto zero) {
+    Packet<decltype(zero), Width> packet;
+#pragma unroll
+    for (int i = 0; i < Width; ++i) packet.at[i] = round_to<decltype(zero)>(values.at[i]);
+    *to.as<decltype(packet)>() = packet;
+  });
+}
+
+}  // namespace dlops::cuda

@@ -1,0 +1,36 @@
+#pragma once
+
+// The steps around a product whose views are not all f32.
+
+#include "cuda/product/gemm.hpp"
+
+namespace dlops::cuda {
+
+using Operand = numerics::Matrix<const numerics::AnyFloat>;
+
+/// Whether an operand is better read along its terms than along its rows.
+inline bool runs_along_terms(const Operand& operand) {
+  if (operand.row_stride == 0 || operand.column_stride == 0) return operand.row_stride != 1;
+  return std::abs(operand.column_stride) <= std::abs(operand.row_stride);
+}
+
+/// Replaces those of a product's operands that `suits` refuses by copies in `dtype`,
+/// whose lines are packed and aligned to 16 bytes.
+void repack_operands(numerics::MixedProduct& product, DType dtype,
+                     bool (*suits)(const Operand&, std::int64_t rows, std::int64_t terms, DType),
+                     core::Workspace& workspace);
+
+/// Room for `count` sums of each output, to be added in order.
+struct GroupSums {
+  GroupSums(const numerics::MixedProduct& product, std::int64_t groups, core::Workspace& workspace);
+
+  numerics::Matrix<float> first;
+  std::int64_t stride;
+  std::int64_t count;
+};
+
+/// Takes the sums through the epilogue.
+void finish_mixed(const numerics::MixedProduct& product, const GroupSums& sums,
+                  const CudaStream& stream);
+
+}  // namespace dlops::cuda

@@ -1,0 +1,91 @@
+#include "cuda/any_float.cuh"
+#include "cuda/product/mixed.hpp"
+
+namespace dlops::cuda {
+
+namespace {
+
+using numerics::AnyFloat;
+using numerics::ceil_div;
+
+constexpr int repack_threads = 256;
+constexpr int piece = 8;
+
+/// A copy of `lines` lines for each item of a batch. A line is a row of `from`.
+struct Repacking {
+  Operand from;
+  numerics::FloatAddress<AnyFloat> to;
+  std::int64_t length, line_pieces, lines, inner_batch, pieces;
+
+  [[nodiscard]] __host__ __device__ std::int64_t blocks() const {
+    return ceil_div(pieces, repack_threads);
+  }
+};
+
+/// A thread writes one piece of a line.
+__global__ void __launch_bounds__(repack_threads)
+    repack_kernel(const __grid_constant__ Repacking a, const __grid_constant__ Repacking b) {
+  const bool is_a = blockIdx.x < a.blocks();
+  const Repacking& own = is_a ? a : b;
+  const std::int64_t index = grid_thread_index() - (is_a ? 0 : a.blocks() * repack_threads);
+  std::int64_t rest = index;
+  const std::int64_t first = piece * take_remainder(rest, own.line_pieces);
+  const std::int64_t line = take_remainder(rest, own.lines);
+  const std::int64_t inner = take_remainder(rest, own.inner_batch);
+  const auto from = own.from.item(rest, inner).at(line, first);
+  await_inputs();
+  admit_next_kernel();
+  if (index >= own.pieces) return;
+
+  Floats<piece> values;
+  numerics::with_float_type(from.dtype, [&](auto zero) {
+#pragma unroll
+    for (int i = 0; i < piece; ++i) {
+      values.at[i] = widen(
+          first + i < own.length ? from.as<decltype(zero)>()[i * own.from.column_stride] : zero);
+    }
+  });
+  store(own.to + (index * piece), values);
+}
+
+/// Points `operand` at its copy. What a batch shares is copied once.
+Repacking plan_repacking(Operand& operand, std::int64_t rows, const numerics::MixedProduct& product,
+                         DType dtype, core::Workspace& workspace) {
+  const bool along_terms = runs_along_terms(operand);
+  const std::int64_t length = along_terms ? product.k : rows;
+  const std::int64_t lines = along_terms ? rows : product.k;
+  const std::int64_t inner = operand.inner_batch_stride == 0 ? 1 : product.inner_batch;
+  const std::int64_t outer = operand.outer_batch_stride == 0 ? 1 : product.outer_batch;
+  const std::int64_t pitch = numerics::round_up(length, piece);
+  const std::int64_t elements = outer * inner * lines * pitch;
+  const Repacking repacking{
+      along_terms ? operand : operand.transposed(),
+      {workspace.take<std::byte>(elements * static_cast<std::int64_t>(size_of(dtype))), dtype},
+      length,
+      pitch / piece,
+      lines,
+      inner,
+      elements / piece};
+  const Operand copy{repacking.to, lines == 1 ? 0 : pitch, length == 1 ? 0 : 1,
+                     outer == 1 ? 0 : inner * lines * pitch, inner == 1 ? 0 : lines * pitch};
+  operand = along_terms ? copy : copy.transposed();
+  return repacking;
+}
+
+}  // namespace
+
+void repack_operands(numerics::MixedProduct& product, DType dtype,
+                     bool (*suits)(const Operand&, std::int64_t, std::int64_t, DType),
+                     core::Workspace& workspace) {
+  const auto repacking_of = [&](Operand& operand, std::int64_t rows) {
+    return suits(operand, rows, product.k, dtype)
+               ? Repacking{}
+               : plan_repacking(operand, rows, product, dtype, workspace);
+  };
+  const Repacking a = repacking_of(product.a, product.m);
+  const Repacking b = repacking_of(product.b, product.n);
+  if (!workspace.sizing() && a.pieces + b.pieces > 0)
+    stream_of(workspace).launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b);
+}
+
+}  // namespace dlops::cuda

@@ -1,0 +1,26 @@
+#include "cuda/product/mixed.hpp"
+
+namespace dlops::cuda {
+
+void multiply_widened(const numerics::MixedProduct& product, core::Workspace workspace) {
+  const numerics::MixedEpilogue& out = product.out;
+  const bool stores_f32 =
+      out.c.data.is_f32() && out.bias.data.is_f32() && out.preactivation.data.is_f32();
+  if (stores_f32 && product.a.data.is_f32() && product.b.data.is_f32())
+    return multiply_planned(product, workspace);
+
+  numerics::MixedProduct wide = product;
+  repack_operands(
+      wide, DType::f32,
+      [](const Operand& operand, std::int64_t, std::int64_t, DType) {
+        return operand.data.is_f32();
+      },
+      workspace);
+  if (stores_f32) return multiply_planned(wide, workspace);
+  const GroupSums sums(product, 1, workspace);
+  wide.out = {.c = sums.first};
+  multiply_planned(wide, workspace);
+  if (!workspace.sizing()) finish_mixed(product, sums, stream_of(workspace));
+}
+
+}  // namespace dlops::cuda
