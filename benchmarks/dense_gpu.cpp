@@ -29,8 +29,13 @@ Row compare(const dlops::Stream& stream, const CublasPeer& cublas, const DenseCa
   require_agreement(stream, our_result, their_result, "the result of " + fastest.name);
 
   const auto [our_us, their_us] = median_times(ours, theirs, rounds);
-  return {name_of(pass), our_us, their_us,
-          fastest.name + "; " + dlops::explain(stream, product).plan};
+  std::string note = fastest.name + "; " + layer.choice(pass);
+  if (our_result.dtype() == dlops::DType::f32) {
+    note += "; error over cuBLAS's " +
+            std::to_string(error_of(stream, layer.as_gemm(pass)) / error_of(stream, product));
+  }
+  note += beside_safe(stream, ours, [&] { layer.run(pass); }, rounds);
+  return {name_of(pass), our_us, their_us, note};
 }
 
 void run(const Flags& flags, Report& report) {

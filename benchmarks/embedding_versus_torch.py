@@ -186,7 +186,8 @@ def main() -> None:
         tables["Bags, forward and backward"] = map(benchmark.bags, BAG_MODES)
         tables["100M x 16 table"] = benchmark.table_growth()
     if benchmark.on_gpu and not chosen:
-        tables["Fast backward"] = map(partial(benchmark.backward, against_safe=True), FEW_IDS)
+        against_safe = partial(benchmark.backward, against_safe=True)
+        tables["Fast backward"] = map(against_safe, LOOKUPS + FEW_IDS)
         tables["Fast bags"] = map(partial(benchmark.bags, fast=True), ["max"])
     report(flags, tables)
 

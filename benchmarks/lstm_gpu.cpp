@@ -49,12 +49,13 @@ std::vector<Way> ways_of_cudnn(const dlops::Stream& stream, const LstmShape& sha
   return ways;
 }
 
-Row compare(const dlops::Stream& stream, const LstmShape& shape, int rounds) {
-  const LstmCase lstm{stream, shape};
-  const Replay ours{stream, [&] {
-                      lstm.forward();
-                      lstm.backward();
-                    }};
+Row compare(const dlops::Stream& stream, const LstmShape& shape, dlops::DType dtype, int rounds) {
+  const LstmCase lstm{stream, shape, dtype};
+  const auto both_passes = [&] {
+    lstm.forward();
+    lstm.backward();
+  };
+  const Replay ours{stream, both_passes};
   std::string left_out;
   const Way fastest =
       std::ranges::min(ways_of_cudnn(stream, shape, lstm, ours, left_out), {}, &Way::first_us);
@@ -67,7 +68,8 @@ Row compare(const dlops::Stream& stream, const LstmShape& shape, int rounds) {
        << "; saved state over reserve "
        << static_cast<double>(sizeof(float) * dlops::saved_size(lstm.op().forward)) /
               static_cast<double>(fastest.peer->reserve_bytes());
-  return {shape.name(), our_us, their_us, note.str() + left_out};
+  return {shape.name(), our_us, their_us,
+          note.str() + beside_safe(stream, ours, both_passes, rounds) + left_out};
 }
 
 void run(const Flags& flags, Report& report) {
@@ -75,7 +77,7 @@ void run(const Flags& flags, Report& report) {
   report.device =
       dlops::device_name(stream.device()) + ", cuDNN " + std::to_string(cudnnGetVersion());
   for (const LstmShape& shape : flags.lstm_shapes) {
-    Row row = compare(stream, shape, flags.rounds);
+    Row row = compare(stream, shape, flags.dtype, flags.rounds);
     row.in_summary = !shape.ragged && shape.projection == 0;
     report.add(row);
   }
@@ -88,6 +90,7 @@ int main(int argc, char** argv) {
   return benchmarks::run_program(argc, argv,
                                  {.description = "Times the LSTM on the GPU beside cuDNN.",
                                   .peer = "cuDNN",
-                                  .shapes = benchmarks::Shapes::lstm},
+                                  .shapes = benchmarks::Shapes::lstm,
+                                  .takes_dtype = true},
                                  benchmarks::run);
 }

@@ -49,6 +49,16 @@ struct Training {
   dlops::Tensor windows_read;
 };
 
+/// The Math that Safe's products come to, whichever was asked for.
+std::string arithmetic_of(const dlops::Stream& stream, dlops::DType dtype) {
+  const dlops::Tensor factor{{1, 1}, dtype, stream};
+  const dlops::Tensor result{{1, 1}, dtype, stream};
+  const dlops::Explanation product =
+      dlops::explain(stream, dlops::Gemm{factor, factor, result}, {.policy = dlops::Policy::Safe});
+  if (!product.chosen) throw std::runtime_error(dlops::to_string(product));
+  return std::string(dlops::to_string(product.chosen->math));
+}
+
 Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, const Text& text,
                          const LanguageModel& model, const Training& training) {
   Checkpoint::Tensors tensors{{"adamw.step", training.optimizer.steps_taken()},
@@ -62,8 +72,6 @@ Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, cons
     tensors["exp_avg." + name] = parameter.exp_avg;
     tensors["exp_avg_sq." + name] = parameter.exp_avg_sq;
   }
-  const bool replays =
-      dlops::is_narrow(flags.dtype) && dlops::current_math() == dlops::Math::hopper;
   return {flags.checkpoint.value(),
           stream,
           {{"--dtype", std::string(dlops::to_string(flags.dtype))},
@@ -71,7 +79,7 @@ Checkpoint checkpoint_of(const dlops::Stream& stream, const LmFlags& flags, cons
            {"--hidden", std::to_string(flags.hidden)},
            {"--layers", std::to_string(flags.layers)},
            {"--seed", std::to_string(flags.seed)},
-           {"arithmetic", replays ? "hopper" : "ieee"},
+           {"arithmetic", arithmetic_of(stream, flags.dtype)},
            {"text_checksum", fmt::format("{:016x}", text.checksum())}},
           tensors};
 }
@@ -189,11 +197,6 @@ void print_sample(const dlops::Stream& stream, LanguageModel& model, const Text&
 }
 
 std::uint64_t run(const LmFlags& flags) {
-  if (dlops::is_narrow(flags.dtype) && flags.device.kind != dlops::DeviceKind::cpu) {
-    throw std::runtime_error(
-        fmt::format("--dtype {} needs --device cpu: Embedding and the LSTM take only f32 on a GPU",
-                    dlops::to_string(flags.dtype)));
-  }
   const dlops::Stream stream = open_stream(flags);
   const Text text = flags.synthetic ? synthetic_text(flags.seed) : read_text(flags.text);
   const std::span ids{text.ids};

@@ -51,6 +51,7 @@ dlops_join(dlops runtime.cpp
   runtime/verification.cpp
   tuning/choices.cpp
   tuning/contest.cpp
+  tuning/lstm_trial.cpp
   tuning/problem.cpp
   tuning/stand_in.cpp
   tuning/trial_buffer.cpp)

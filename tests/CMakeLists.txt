@@ -119,12 +119,13 @@ dlops_join(dlops_tests runtime.cpp
   support/training.cpp
   tuning/choice_test.cpp
   tuning/every_op_test.cpp
-  tuning/file_test.cpp)
+  tuning/file_test.cpp
+  tuning/known_faults_test.cpp)
 dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops)
 if(DLOPS_HAS_CUDA)
   set(gpu_tests
-    cuda/embedding_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/memory_test.cpp
+    cuda/embedding_test.cpp cuda/fast_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/memory_test.cpp
     cuda/nvtx_test.cpp cuda/sharing_test.cpp cuda/size_test.cpp cuda/stream_test.cpp
     cuda/tensor_core_test.cpp cuda/tile_test.cpp runtime/busy_stream_test.cpp)
   add_library(nvtx_printer MODULE cuda/nvtx_printer.cpp)

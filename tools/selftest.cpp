@@ -19,12 +19,17 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+/// The known answers of a GPU's tensor cores are Hopper's.
+dlops::Math math_of(const dlops::KernelInfo& kernel) {
+  return kernel.math == dlops::Math::native ? dlops::Math::hopper : kernel.math;
+}
+
 dlops::RunOptions forcing(const dlops::KernelInfo& kernel) {
-  return {.policy = dlops::Policy::Safe, .kernel = kernel.name, .math = kernel.math};
+  return {.policy = dlops::Policy::Safe, .kernel = kernel.name, .math = math_of(kernel)};
 }
 
 bool is_for(const Problem& problem, const dlops::KernelInfo& kernel) {
-  return problem.op == kernel.op && math_for(problem.factors) == kernel.math;
+  return problem.op == kernel.op && math_for(problem.factors) == math_of(kernel);
 }
 
 /// A problem whose tensors stay on the device from one pass to the next.

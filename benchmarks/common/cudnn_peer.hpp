@@ -19,8 +19,9 @@ inline void check(cudnnStatus_t status, const std::string& action) {
     throw std::runtime_error(action + ": " + cudnnGetErrorString(status));
 }
 
-/// One of cuDNN's algorithms in true fp32, called directly on a copy of a case. Its weights are in
-/// its own layout already, and its sequences are packed, so it computes no padding.
+/// One of cuDNN's algorithms in true fp32, or on tensor cores for 16 bits, called directly on a
+/// copy of a case. Its weights are in its own layout already, and its sequences are packed, so it
+/// computes no padding.
 class CudnnPeer {
  public:
   CudnnPeer(const dlops::Stream& stream, const LstmShape& shape, const dlops::LstmBackward& ours,
@@ -35,14 +36,20 @@ class CudnnPeer {
         hn_(zeros(ours.grad_hn.shape())),
         cn_(zeros(ours.grad_cn.shape())),
         grad_h0_(zeros(hn_.shape())),
-        grad_c0_(zeros(cn_.shape())) {
+        grad_c0_(zeros(cn_.shape())),
+        c0_(zeros(cn_.shape())),
+        grad_cn_(zeros(cn_.shape())) {
+    // cuDNN's cell states have the dtype of the rest.
+    dlops::run(stream, dlops::Copy{ours.forward.c0, c0_});
+    dlops::run(stream, dlops::Copy{ours.grad_cn, grad_cn_});
     check(cudnnSetStream(handle_.get(), native(stream)), "stream");
     check(cudnnSetDropoutDescriptor(dropout_.get(), handle_.get(), 0, nullptr, 0, 0), "dropout");
     check(cudnnSetRNNDescriptor_v8(rnn_.get(), algorithm, CUDNN_LSTM, CUDNN_RNN_DOUBLE_BIAS,
                                    shape.bidirectional ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
-                                   CUDNN_LINEAR_INPUT, CUDNN_DATA_FLOAT, CUDNN_DATA_FLOAT,
-                                   CUDNN_FMA_MATH, shape.hidden, shape.hidden, shape.width(),
-                                   shape.layers, dropout_.get(), CUDNN_RNN_PADDED_IO_DISABLED),
+                                   CUDNN_LINEAR_INPUT, data_type(), CUDNN_DATA_FLOAT,
+                                   is_narrow() ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH,
+                                   shape.hidden, shape.hidden, shape.width(), shape.layers,
+                                   dropout_.get(), CUDNN_RNN_PADDED_IO_DISABLED),
           "descriptor");
     if (algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC)
       check(cudnnBuildRNNDynamic(handle_.get(), rnn_.get(), shape.batch), "build");
@@ -64,7 +71,7 @@ class CudnnPeer {
   /// Both passes.
   void run() const {
     const void* const h0 = ours_.forward.h0.data();
-    const void* const c0 = ours_.forward.c0.data();
+    const void* const c0 = c0_.data();
     check(
         cudnnRNNForward(handle_.get(), rnn_.get(), CUDNN_FWD_MODE_TRAINING, nullptr,
                         x_layout_.get(), x_.data(), y_layout_.get(), y_.data(), h_layout_.get(), h0,
@@ -74,9 +81,8 @@ class CudnnPeer {
     check(cudnnRNNBackwardData_v8(handle_.get(), rnn_.get(), nullptr, y_layout_.get(), y_.data(),
                                   grad_y_.data(), x_layout_.get(), grad_x_.data(), h_layout_.get(),
                                   h0, ours_.grad_hn.data(), grad_h0_.data(), c_layout_.get(), c0,
-                                  ours_.grad_cn.data(), grad_c0_.data(), weight_bytes_,
-                                  weights_.data(), work_bytes_, work_.data(), reserve_bytes_,
-                                  reserve_.data()),
+                                  grad_cn_.data(), grad_c0_.data(), weight_bytes_, weights_.data(),
+                                  work_bytes_, work_.data(), reserve_bytes_, reserve_.data()),
           "backward");
     // cuDNN can only add to a weight's gradient.
     check(cudaMemsetAsync(grad_weights_.data(), 0, weight_bytes_, native(stream_)));
@@ -91,14 +97,19 @@ class CudnnPeer {
   void check_results() const {
     const dlops::Tensor our_y = packed(ours_.forward.y);
     const dlops::Tensor our_grad_x = packed(ours_.grad_x);
-    require_agreement(stream_, our_y, y_, "y");
-    require_agreement(stream_, our_grad_x, grad_x_, "grad_x");
-    require_agreement(stream_, ours_.forward.hn, hn_, "hn");
-    require_agreement(stream_, ours_.forward.cn, cn_, "cn");
-    require_agreement(stream_, ours_.grad_h0, grad_h0_, "grad_h0");
-    require_agreement(stream_, ours_.grad_c0, grad_c0_, "grad_c0");
+    const auto agree = [&](const dlops::ConstTensorView& our, const dlops::ConstTensorView& their,
+                           const char* name) {
+      // In 16 bits, cuDNN rounds its gates and cell state at every step.
+      require_agreement(stream_, their, our, name, is_narrow() ? 4 : 1);
+    };
+    agree(our_y, y_, "y");
+    agree(our_grad_x, grad_x_, "grad_x");
+    agree(ours_.forward.hn, hn_, "hn");
+    agree(ours_.forward.cn, cn_, "cn");
+    agree(ours_.grad_h0, grad_h0_, "grad_h0");
+    agree(ours_.grad_c0, grad_c0_, "grad_c0");
     for_each_weight(ours_.grad_weights, grad_weights_, [&](const auto& our, const auto& their) {
-      require_agreement(stream_, our, their, "a weight's gradient");
+      agree(our, their, "a weight's gradient");
     });
   }
 
@@ -110,6 +121,13 @@ class CudnnPeer {
   }
 
  private:
+  [[nodiscard]] dlops::DType dtype() const { return ours_.forward.x.dtype(); }
+  [[nodiscard]] bool is_narrow() const { return dlops::is_narrow(dtype()); }
+  [[nodiscard]] cudnnDataType_t data_type() const {
+    if (!is_narrow()) return CUDNN_DATA_FLOAT;
+    return dtype() == dlops::DType::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+  }
+
   template <class T>
   static std::shared_ptr<T> created(cudnnStatus_t (*create)(T**), cudnnStatus_t (*destroy)(T*)) {
     T* object = nullptr;
@@ -125,26 +143,25 @@ class CudnnPeer {
     auto layout = new_tensor_layout();
     const std::array sizes{shape_.cells(), shape_.batch, columns};
     const std::array strides{shape_.batch * columns, columns, 1};
-    check(
-        cudnnSetTensorNdDescriptor(layout.get(), CUDNN_DATA_FLOAT, 3, sizes.data(), strides.data()),
-        "state");
+    check(cudnnSetTensorNdDescriptor(layout.get(), data_type(), 3, sizes.data(), strides.data()),
+          "state");
     return layout;
   }
 
   [[nodiscard]] std::shared_ptr<cudnnRNNDataStruct> sequence_layout(int columns) const {
     auto layout = created(cudnnCreateRNNDataDescriptor, cudnnDestroyRNNDataDescriptor);
-    check(cudnnSetRNNDataDescriptor(layout.get(), CUDNN_DATA_FLOAT,
-                                    CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED, shape_.steps,
-                                    shape_.batch, columns, lengths_.data(), nullptr),
-          "sequence");
+    check(
+        cudnnSetRNNDataDescriptor(layout.get(), data_type(), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED,
+                                  shape_.steps, shape_.batch, columns, lengths_.data(), nullptr),
+        "sequence");
     return layout;
   }
 
   [[nodiscard]] dlops::Tensor zeros(const dlops::Dims& shape) const {
-    return dlops::Tensor::zeros(shape, dlops::DType::f32, stream_);
+    return dlops::Tensor::zeros(shape, dtype(), stream_);
   }
   [[nodiscard]] dlops::Tensor zero_bytes(std::size_t bytes) const {
-    return zeros({static_cast<std::int64_t>(bytes / sizeof(float)) + 1});
+    return zeros({static_cast<std::int64_t>(bytes / dlops::size_of(dtype())) + 1});
   }
 
   /// The real rows of each step, one step after another.
@@ -167,7 +184,7 @@ class CudnnPeer {
     const auto matrix_layout = new_tensor_layout();
     const auto bias_layout = new_tensor_layout();
     const auto pair_up = [&](const dlops::ConstTensorView& our, void* their) {
-      visit(our, dlops::TensorView{static_cast<float*>(their), our.shape(), stream_.device()});
+      visit(our, dlops::TensorView{their, dtype(), dlops::Layout{our.shape()}, stream_.device()});
     };
     constexpr int projection_id = 8;
     for (int cell = 0; cell < shape_.cells(); ++cell) {
@@ -203,7 +220,7 @@ class CudnnPeer {
   std::shared_ptr<cudnnRNNDataStruct> y_layout_ = sequence_layout(shape_.outputs());
   std::shared_ptr<cudnnTensorStruct> h_layout_ = state_layout(shape_.width());
   std::shared_ptr<cudnnTensorStruct> c_layout_ = state_layout(shape_.hidden);
-  dlops::Tensor x_, grad_y_, y_, grad_x_, hn_, cn_, grad_h0_, grad_c0_;
+  dlops::Tensor x_, grad_y_, y_, grad_x_, hn_, cn_, grad_h0_, grad_c0_, c0_, grad_cn_;
   std::size_t weight_bytes_ = 0, work_bytes_ = 0, reserve_bytes_ = 0;
   dlops::Tensor weights_, grad_weights_, work_, reserve_;
 };

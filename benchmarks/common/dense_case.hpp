@@ -39,15 +39,14 @@ class DenseCase {
         grad_weight_(random({shape.n, shape.k}, 5)) {}
 
   void run(Pass pass) const {
-    if (pass == Pass::forward) {
-      dlops::run(stream_, dlops::DenseForward{.x = x_, .weight = weight_, .y = y_});
-    } else if (pass == Pass::grad_x) {
-      dlops::run(stream_,
-                 dlops::DenseBackward{.weight = weight_, .grad_y = grad_y_, .grad_x = grad_x_});
-    } else {
-      dlops::run(stream_,
-                 dlops::DenseBackward{.x = x_, .grad_y = grad_y_, .grad_weight = grad_weight_});
-    }
+    with_op(pass, [&](const auto& op) { dlops::run(stream_, op); });
+  }
+
+  /// The kernel and its plan.
+  [[nodiscard]] std::string choice(Pass pass) const {
+    dlops::Explanation found;
+    with_op(pass, [&](const auto& op) { found = dlops::explain(stream_, op); });
+    return found.chosen.value().name + ", " + found.plan;
   }
 
   /// The product that `run` computes.
@@ -58,6 +57,17 @@ class DenseCase {
   }
 
  private:
+  template <class Use>
+  void with_op(Pass pass, const Use& use) const {
+    if (pass == Pass::forward) {
+      use(dlops::DenseForward{.x = x_, .weight = weight_, .y = y_});
+    } else if (pass == Pass::grad_x) {
+      use(dlops::DenseBackward{.weight = weight_, .grad_y = grad_y_, .grad_x = grad_x_});
+    } else {
+      use(dlops::DenseBackward{.x = x_, .grad_y = grad_y_, .grad_weight = grad_weight_});
+    }
+  }
+
   [[nodiscard]] dlops::Tensor random(const dlops::Dims& shape, std::uint64_t seed) const {
     dlops::Tensor tensor{shape, dtype_, stream_};
     dlops::run(stream_, dlops::FillNormal{.out = tensor, .key = {.seed = seed}});

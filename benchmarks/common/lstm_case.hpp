@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <dlops/dlops.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,7 +39,9 @@ struct LstmShape {
 /// Both passes with every state and gradient, on seeded random numbers.
 class LstmCase {
  public:
-  LstmCase(const dlops::Stream& stream, const LstmShape& shape) : stream_(stream) {
+  LstmCase(const dlops::Stream& stream, const LstmShape& shape,
+           dlops::DType dtype = dlops::DType::f32)
+      : stream_(stream), dtype_(dtype) {
     const std::int64_t gates = 4 * std::int64_t{shape.hidden};
     const double bound = 1 / std::sqrt(shape.hidden);
     for (int cell = 0; cell < shape.cells(); ++cell) {
@@ -55,17 +58,14 @@ class LstmCase {
     const auto x = [&] { return random({shape.steps, shape.batch, shape.hidden}); };
     const auto y = [&] { return random({shape.steps, shape.batch, shape.outputs()}); };
     const auto h = [&] { return random({shape.cells(), shape.batch, shape.width()}); };
-    const auto c = [&] { return random({shape.cells(), shape.batch, shape.hidden}); };
+    const auto c = [&] {
+      return random({shape.cells(), shape.batch, shape.hidden}, 1, dlops::DType::f32);
+    };
     op_ = {{x(), weights_, y(), h(), c(), h(), c()}, y(), h(), c(), x(), gradients_, h(), c()};
     op_.forward.bidirectional = shape.bidirectional;
-    saved_.memory = random({dlops::saved_size(op_.forward)});
+    if (shape.ragged) set_lengths(shape);
+    saved_.memory = random({dlops::saved_size(stream, op_.forward)}, 1, dlops::DType::f32);
     op_.forward.saved = &saved_;
-    if (!shape.ragged) return;
-    const std::vector<int> lengths = shape.lengths();
-    const dlops::Tensor& on_device =
-        tensors_.emplace_back(dlops::Dims{shape.batch}, dlops::DType::i32, stream);
-    dlops::upload(stream, dlops::ConstTensorView{lengths.data(), {shape.batch}}, on_device);
-    op_.forward.lengths = on_device;
   }
   LstmCase(const LstmCase&) = delete;
   LstmCase& operator=(const LstmCase&) = delete;
@@ -75,8 +75,17 @@ class LstmCase {
   void backward() const { dlops::run(stream_, op_); }
 
  private:
-  dlops::TensorView random(const dlops::Dims& shape, double bound = 1) {
-    const dlops::Tensor& tensor = tensors_.emplace_back(shape, dlops::DType::f32, stream_);
+  void set_lengths(const LstmShape& shape) {
+    const std::vector<int> lengths = shape.lengths();
+    const dlops::Tensor& on_device =
+        tensors_.emplace_back(dlops::Dims{shape.batch}, dlops::DType::i32, stream_);
+    dlops::upload(stream_, dlops::ConstTensorView{lengths.data(), {shape.batch}}, on_device);
+    op_.forward.lengths = on_device;
+  }
+
+  dlops::TensorView random(const dlops::Dims& shape, double bound = 1,
+                           std::optional<dlops::DType> dtype = {}) {
+    const dlops::Tensor& tensor = tensors_.emplace_back(shape, dtype.value_or(dtype_), stream_);
     dlops::run(stream_,
                dlops::FillUniform{
                    .out = tensor, .low = -bound, .high = bound, .key = {.seed = tensors_.size()}});
@@ -84,6 +93,7 @@ class LstmCase {
   }
 
   dlops::Stream stream_;
+  dlops::DType dtype_;
   std::vector<dlops::Tensor> tensors_;
   std::vector<dlops::LstmWeights> weights_;
   std::vector<dlops::LstmGradients> gradients_;

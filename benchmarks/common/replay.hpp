@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "common/median.hpp"
@@ -112,6 +113,15 @@ inline std::pair<double, double> median_times(const Replay& first, const Replay&
     second_times.push_back(second.time());
   }
   return {median(first_times), median(second_times)};
+}
+
+/// Under the Fast policy, a note of how `timed` compares with the same work under Safe.
+inline std::string beside_safe(const dlops::Stream& stream, const Replay& timed,
+                               const std::function<void()>& work, int rounds) {
+  if (dlops::current_policy() == dlops::Policy::Safe) return {};
+  const dlops::ScopedPolicy safe{dlops::Policy::Safe};
+  const auto [fast_us, safe_us] = median_times(timed, Replay{stream, work}, rounds);
+  return "; Safe over Fast " + std::to_string(safe_us / fast_us);
 }
 
 }  // namespace benchmarks

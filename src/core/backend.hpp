@@ -32,9 +32,6 @@ struct Backend {
   /// Mark a span of this thread's time for a profiler. The CUDA back end's serve all devices.
   void (*begin_range)(const char* name) = [](const char*) {};
   void (*end_range)() = [] {};
-  Floats floats = Floats::f32;  ///< of its kernels, unless they say otherwise
-  /// Whether Fast times the kernels. If not, it takes the first that fits.
-  bool tunes = false;
 };
 
 extern const Backend cpu_backend;

@@ -82,10 +82,8 @@ std::size_t scratch_bytes_of(const Call& call) {
   return with_room_to_align(Selection(call).most_scratch_bytes());
 }
 
-std::size_t ask_first_fit(const Call& call,
-                          const std::function<std::size_t(const AnyKernel&)>& ask) {
-  const Selection selection(call);
-  return ask(selection.required(selection.first_fit()));
+std::size_t most_bytes_of(const Call& call, const KernelBytes& bytes_of) {
+  return Selection(call).most_bytes(bytes_of);
 }
 
 Explanation explain_call(const Call& call) { return Selection(call).explain(); }

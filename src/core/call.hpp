@@ -10,6 +10,8 @@
 
 namespace dlops::core {
 
+struct Call;
+
 /// What the selection needs of an op type. It keeps all but these few lines out of templates.
 struct OpInterface {
   std::string_view name;
@@ -17,6 +19,7 @@ struct OpInterface {
   void (*check)(const void* op, Checker& checker);
   bool (*follows_earlier_kernel)(const void* op);
   bool (*can_be_timed)(const void* op);
+  Call (*trial)(const Call& call, Keeper& keeper);
   DType (*factor_dtype)(const void* op);
   /// A copy that outlives the call.
   const void* (*keep)(const void* op, Keeper& keeper);
@@ -38,9 +41,9 @@ struct Call {
 void run_call(const Call& call);
 bool supports_call(const Call& call);
 std::size_t scratch_bytes_of(const Call& call);
-/// Calls `ask` with the first kernel that fits the call, during the stream's turn.
-std::size_t ask_first_fit(const Call& call,
-                          const std::function<std::size_t(const AnyKernel&)>& ask);
+using KernelBytes = std::function<std::size_t(const AnyKernel&)>;
+/// Enough for any kernel that the call may come to choose. It asks during the stream's turn.
+std::size_t most_bytes_of(const Call& call, const KernelBytes& bytes_of);
 Explanation explain_call(const Call& call);
 
 }  // namespace dlops::core

@@ -8,7 +8,7 @@
 
 namespace dlops::core {
 
-/// What a back end's kernels read and write.
+/// What a kernel reads and writes.
 enum class Floats : std::uint8_t { f32, f32_and_narrow };
 
 /// Absent views count as f32.

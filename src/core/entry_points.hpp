@@ -26,6 +26,12 @@ bool can_be_timed(const Op& /*op*/) {
   return true;
 }
 
+/// The call that a contest is about, if that is more than the op.
+template <class Op>
+Call trial_of(const Call& call, Keeper& /*keeper*/) {
+  return call;
+}
+
 /// Points a recorded op at copies of its lists. An op that has any defines its own.
 template <class Op>
 void keep_referents(Op& /*op*/, Keeper& /*keeper*/) {}
@@ -40,6 +46,7 @@ const OpInterface& interface_of() {
       .follows_earlier_kernel =
           [](const void* op) { return follows_earlier_kernel(*static_cast<const Op*>(op)); },
       .can_be_timed = [](const void* op) { return can_be_timed(*static_cast<const Op*>(op)); },
+      .trial = trial_of<Op>,
       .factor_dtype = [](const void* op) { return factor_dtype(*static_cast<const Op*>(op)); },
       .keep = [](const void* op, Keeper& keeper) -> const void* {
         Op& copy = keeper.keep(*static_cast<const Op*>(op));

@@ -53,15 +53,22 @@ std::string_view Selection::objection(const AnyKernel& kernel) const {
       list_->choices->is_quarantined(kernel, device_name_of(call_.stream.state()))) {
     return "it is quarantined, for a wrong result or an error";
   }
-  if (const std::string_view reason = math_objection(kernel.info.math); !reason.empty())
-    return reason;
+  if (const std::string_view reason = math_objection(kernel.info); !reason.empty()) return reason;
   return call_.type.refusal(kernel, call_.op, call_.stream);
 }
 
-std::string_view Selection::math_objection(Math own) const {
-  if (needs_hopper_) return own == Math::hopper ? "" : "its arithmetic is not Hopper's";
+std::string_view Selection::math_objection(const KernelInfo& kernel) const {
+  const Math own = kernel.math;
+  if (own == Math::native && (math_ == Math::native || math_ == Math::tf32)) return {};
+  if (needs_hopper_) return has_hopper_math(kernel) ? "" : "its arithmetic is not Hopper's";
   if (own == Math::hopper) return "it is for Math::hopper, with factors all f16 or all bf16";
   return own == Math::ieee || own == math_ ? "" : "it is for another Math";
+}
+
+bool Selection::has_hopper_math(const KernelInfo& kernel) const {
+  return kernel.math == Math::hopper ||
+         (kernel.math == Math::native && kernel.guarantee == Guarantee::portable &&
+          turn_->has_hopper_math);
 }
 
 const AnyKernel* Selection::first_fit() const {
@@ -94,9 +101,7 @@ const AnyKernel& Selection::required(const AnyKernel* kernel) const {
 
 // A built-in one, because a program's own kernel may claim to be portable and yet be wrong.
 const AnyKernel* Selection::kernel_to_beat() const {
-  if (!backend_of(turn_->device).tunes || !call_.options.kernel.empty() ||
-      !call_.type.can_be_timed(call_.op))
-    return nullptr;
+  if (!call_.options.kernel.empty() || !call_.type.can_be_timed(call_.op)) return nullptr;
   const auto safe = std::ranges::find_if(kernels_, [&](const AnyKernel& kernel) {
     return kernel.is_built_in && kernel.info.guarantee == Guarantee::portable && fits(kernel);
   });
@@ -139,9 +144,12 @@ const AnyKernel& Selection::tune_and_choose() {
 }
 
 std::size_t Selection::most_scratch_bytes() const {
-  const auto bytes_of = [&](const AnyKernel& kernel) {
+  return most_bytes([this](const AnyKernel& kernel) {
     return call_.type.scratch_bytes(kernel, call_.op, call_.stream);
-  };
+  });
+}
+
+std::size_t Selection::most_bytes(const KernelBytes& bytes_of) const {
   if (!tunes()) return bytes_of(required(first_fit()));
   std::size_t most = 0;
   for (const AnyKernel& kernel : kernels_) {
@@ -164,6 +172,7 @@ Explanation Selection::explain() const {
   for (const AnyKernel& kernel : kernels_) {
     if (&kernel == winner) {
       result.chosen = kernel.info;
+      if (needs_hopper_ && has_hopper_math(kernel.info)) result.chosen->math = Math::hopper;
       result.plan = call_.type.describe(kernel, call_.op, call_.stream);
     } else if (kernel.info.device == turn_->device.kind) {
       const std::string_view reason = objection(kernel);

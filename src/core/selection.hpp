@@ -28,6 +28,7 @@ class Selection {
   /// The kernel to run. For a problem that is new to Fast, it may wait and time the candidates.
   [[nodiscard]] const AnyKernel& tune_and_choose();
   /// Enough for any kernel that the call may come to choose.
+  [[nodiscard]] std::size_t most_bytes(const KernelBytes& bytes_of) const;
   [[nodiscard]] std::size_t most_scratch_bytes() const;
 
   void check_viewed_values();
@@ -37,7 +38,8 @@ class Selection {
  private:
   /// Empty if the kernel, which is of the stream's device, may take the call.
   [[nodiscard]] std::string_view objection(const AnyKernel& kernel) const;
-  [[nodiscard]] std::string_view math_objection(Math own) const;
+  [[nodiscard]] std::string_view math_objection(const KernelInfo& kernel) const;
+  [[nodiscard]] bool has_hopper_math(const KernelInfo& kernel) const;
   [[nodiscard]] bool fits(const AnyKernel& kernel) const {
     return kernel.info.device == turn_->device.kind && objection(kernel).empty();
   }

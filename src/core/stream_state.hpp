@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <deque>
 #include <functional>
@@ -71,6 +72,8 @@ class StreamState {
 
   [[nodiscard]] virtual bool idle() const { return true; }
   virtual void wait_for(const core::Fence& /*fence*/) {}
+  /// Keeps the device waiting, so that the host gets ahead of it.
+  virtual void delay(std::chrono::nanoseconds /*time*/) {}
 
   [[nodiscard]] virtual core::MemoryKind kind_of(std::span<const std::byte> /*memory*/) const {
     return core::MemoryKind::pageable;
@@ -91,7 +94,8 @@ class StreamState {
   const Device device;
   const int threads;
   void* handle = nullptr;
-  bool has_hopper_math = false;  ///< as its native arithmetic
+  bool has_tensor_cores = false;  ///< that this build's `Math::native` kernels can use
+  bool has_hopper_math = false;   ///< as its native arithmetic
   Pool& pool;
   Pool& pinned;
   const std::shared_ptr<core::Timeline> timeline;

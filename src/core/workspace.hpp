@@ -79,8 +79,8 @@ Kernel<Op> make_kernel(std::string name, DeviceKind device, Routine routine,
   return {.name = std::move(name),
           .device = device,
           .guarantee = guarantee,
-          .refusal = [floats = backend_of({device}).floats](
-                         const Op& op, const Stream&) { return dtype_refusal(op, floats); },
+          .refusal = [](const Op& op,
+                        const Stream&) { return dtype_refusal(op, Floats::f32_and_narrow); },
           .scratch_bytes =
               [routine](const Op& op, const Stream& stream) {
                 std::size_t peak = 0;
@@ -92,12 +92,9 @@ Kernel<Op> make_kernel(std::string name, DeviceKind device, Routine routine,
                         std::span<std::byte> scratch) { routine(op, Workspace(stream, scratch)); }};
 }
 
-/// For a kernel that takes f16 and bf16, on a back end where not all do.
 template <class Op>
-Kernel<Op> with_narrow_floats(Kernel<Op> kernel) {
-  kernel.refusal = [](const Op& op, const Stream&) {
-    return dtype_refusal(op, Floats::f32_and_narrow);
-  };
+Kernel<Op> only_for_f32(Kernel<Op> kernel) {
+  kernel.refusal = [](const Op& op, const Stream&) { return dtype_refusal(op, Floats::f32); };
   return kernel;
 }
 
@@ -107,6 +104,18 @@ void claim_hopper_math(Kernel<Op>& kernel, DType factors) {
   kernel.math = Math::hopper;
   kernel.refusal = [factors, others = kernel.refusal](const Op& op, const Stream& stream) {
     return factor_dtype(op) == factors ? others(op, stream) : "the factors have another dtype";
+  };
+}
+
+/// Makes a kernel the one for a GPU's native math, with factors all f16 or all bf16.
+template <class Op>
+void claim_tensor_cores(Kernel<Op>& kernel) {
+  kernel.math = Math::native;
+  kernel.refusal = [others = kernel.refusal](const Op& op,
+                                             const Stream& stream) -> std::string_view {
+    if (!is_narrow(factor_dtype(op))) return "it takes factors that are all f16 or all bf16";
+    if (!stream.state().has_tensor_cores) return "it needs a GPU, and a build, from Ampere on";
+    return others(op, stream);
   };
 }
 

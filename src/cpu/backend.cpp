@@ -29,8 +29,6 @@ constinit const core::Backend core::cpu_backend{
         [](std::vector<LibraryVersion>& libraries) {
           libraries.push_back(
               {"Highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)});
-        },
-    .floats = Floats::f32_and_narrow,
-    .tunes = true};
+        }};
 
 }  // namespace dlops

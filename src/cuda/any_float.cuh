@@ -32,6 +32,12 @@ __device__ __forceinline__ Stored round_to(float value) {
   return stored;
 }
 
+__device__ __forceinline__ float rounded(DType dtype, float value) {
+  numerics::with_float_type(dtype,
+                            [&](auto zero) { value = widen(round_to<decltype(zero)>(value)); });
+  return value;
+}
+
 __device__ __forceinline__ const void* raw(const float* address) { return address; }
 __device__ __forceinline__ const void* raw(
     numerics::FloatAddress<const numerics::AnyFloat> address) {
@@ -43,6 +49,14 @@ template <class Stored, int Width>
 struct alignas(sizeof(Stored) * Width) Packet {
   Stored at[Width];
 };
+
+template <class Stored, int Width>
+__device__ __forceinline__ Packet<Stored, Width> packet_of(const Floats<Width>& values) {
+  Packet<Stored, Width> packet;
+#pragma unroll
+  for (int i = 0; i < Width; ++i) packet.at[i] = round_to<Stored>(values.at[i]);
+  return packet;
+}
 
 template <int Width>
 __device__ __forceinline__ Floats<Width> load(
@@ -60,10 +74,7 @@ template <int Width>
 __device__ __forceinline__ void store(numerics::FloatAddress<numerics::AnyFloat> to,
                                       const Floats<Width>& values) {
   numerics::with_float_type(to.dtype, [&](auto zero) {
-    Packet<decltype(zero), Width> packet;
-#pragma unroll
-    for (int i = 0; i < Width; ++i) packet.at[i] = round_to<decltype(zero)>(values.at[i]);
-    *to.as<decltype(packet)>() = packet;
+    *to.as<Packet<decltype(zero), Width>>() = packet_of<decltype(zero)>(values);
   });
 }
 

@@ -38,6 +38,16 @@ __device__ __forceinline__ void start_copy(SharedAddress to, const void* from, b
 #endif
 }
 
+/// Fills 16 bytes, with zeros past the first `bytes`. From Ampere on.
+__device__ __forceinline__ void start_partial_copy([[maybe_unused]] SharedAddress to,
+                                                   [[maybe_unused]] const void* from,
+                                                   [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(bytes));
+#endif
+}
+
 __device__ __forceinline__ void close_copy_group() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;");

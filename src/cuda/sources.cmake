@@ -1,5 +1,6 @@
 dlops_join(dlops cuda_large_tiles.cu cuda/product/tiles/large.cu cuda/product/tiles/medium.cu)
 dlops_join(dlops cuda_small_tiles.cu cuda/product/tiles/flat.cu cuda/product/tiles/small.cu)
+target_sources(dlops PRIVATE cuda/product/tensor/mma_kernel.cu)
 dlops_join(dlops cuda_embedding.cu
   cuda/embedding/atomic.cu
   cuda/embedding/backward.cu
@@ -10,13 +11,16 @@ dlops_join(dlops cuda_embedding.cu
   cuda/embedding/row_sums.cu
   cuda/embedding/sort.cu)
 dlops_join(dlops cuda_lstm.cu
+  cuda/lstm/fragments.cu
   cuda/lstm/held_weights.cu
   cuda/lstm/persistent/backward.cu
   cuda/lstm/persistent/forward.cu
   cuda/lstm/rows.cu
   cuda/lstm/stepwise/backward.cu
   cuda/lstm/stepwise/forward.cu
-  cuda/lstm/stepwise/product.cu)
+  cuda/lstm/stepwise/product.cu
+  cuda/lstm/tensor/backward.cu
+  cuda/lstm/tensor/forward.cu)
 dlops_join(dlops cuda_elements.cu
   cuda/copy/checksum.cu
   cuda/copy/copy.cu
@@ -31,11 +35,14 @@ dlops_join(dlops cuda_elements.cu
   cuda/product/vector.cu
   cuda/random/random.cu
   cuda/runtime/check_values.cu
+  cuda/runtime/delay.cu
   cuda/runtime/regions.cu)
 
 # wgmma exists only on sm_90a. Every build has it, so that a Hopper GPU's bits never depend on
 # CMAKE_CUDA_ARCHITECTURES.
-add_library(dlops_hopper OBJECT cuda/product/hopper/tile_kernel.cu)
+add_library(dlops_hopper OBJECT)
+dlops_join(dlops_hopper wgmma.cu
+  cuda/product/hopper/split_kernel.cu cuda/product/hopper/tile_kernel.cu)
 set_target_properties(dlops_hopper PROPERTIES
   CUDA_ARCHITECTURES OFF CUDA_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
 target_compile_options(dlops_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
@@ -49,11 +56,13 @@ set(host_sources
   cuda/lstm/kernels.cpp
   cuda/product/cost.cpp
   cuda/product/gemm.cpp
-  cuda/product/hopper/kernels.cpp
-  cuda/product/hopper/multiply.cpp
-  cuda/product/hopper/plan.cpp
+  cuda/product/hopper/launch.cpp
   cuda/product/kernels.cpp
   cuda/product/plan.cpp
+  cuda/product/tensor/kernels.cpp
+  cuda/product/tensor/multiply.cpp
+  cuda/product/tensor/plan.cpp
+  cuda/product/tensor/split.cpp
   cuda/product/tiles.cpp
   cuda/product/widened.cpp
   cuda/runtime/capture.cpp
@@ -68,10 +77,14 @@ set_target_properties(dlops PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 target_link_libraries(dlops PRIVATE CUDA::cudart_static)
 
 if(DLOPS_HAS_CUBLAS)
-  list(APPEND host_sources cuda/product/cublas.cpp)
-  target_link_libraries(dlops PRIVATE CUDA::cublas)
+  list(APPEND host_sources
+    cuda/product/cublas/calls.cpp
+    cuda/product/cublas/classic.cpp
+    cuda/product/cublas/lt.cpp
+    cuda/product/cublas/matmul.cpp)
+  target_link_libraries(dlops PRIVATE CUDA::cublas CUDA::cublasLt)
 else()
-  list(APPEND host_sources cuda/product/no_cublas.cpp)
+  list(APPEND host_sources cuda/product/cublas/absent.cpp)
 endif()
 
 if(DLOPS_HAS_CUDNN)

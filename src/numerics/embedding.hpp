@@ -1,7 +1,6 @@
 #pragma once
 
 // The embedding ops as plain problems, and the parts of their definition that both back ends share.
-// `Real` is float for kernels that take only f32, and otherwise AnyFloat.
 
 #include "core/bad_index.hpp"
 #include "dlops/ops/embedding_bag.hpp"
@@ -51,14 +50,13 @@ struct alignas(8) Occurrence {
   std::uint32_t row;
 };
 
-template <class Real>
-struct BasicBags {
+struct Bags {
   Integers offsets;
   std::int64_t offset_count;  ///< 0 if every bag has `length` ids
   std::int64_t length;
   std::int64_t count;
   std::int64_t ids;
-  Elements<const Real> weights;  ///< null for ones
+  Elements<const AnyFloat> weights;  ///< null for ones
   BagMode mode;
 
   /// That of bag `count` is the last one's end.
@@ -112,45 +110,40 @@ DLOPS_SHARED float finish_row_sum(float sum, float divisor) {
   return divisor == 1.0F ? sum + 0.0F : (sum + 0.0F) / divisor;
 }
 
-template <class Real>
-struct BasicGatherProblem {
+struct GatherProblem {
   Lookup lookup;
-  Rows<const Real> weight;
-  BatchRows<Real> y;
+  Rows<const AnyFloat> weight;
+  BatchRows<AnyFloat> y;
   int width;
 };
 
-template <class Real>
-struct BasicBagProblem {
+struct BagProblem {
   Lookup lookup;
-  BasicBags<Real> bags;
-  Rows<const Real> weight;
-  Rows<Real> y;
+  Bags bags;
+  Rows<const AnyFloat> weight;
+  Rows<AnyFloat> y;
   Rows<std::int32_t> max_positions;  ///< null if not wanted
   int width;
 };
 
-template <class Real>
-struct BasicRenormProblem {
+struct RenormProblem {
   Lookup lookup;
-  Rows<Real> weight;
+  Rows<AnyFloat> weight;
   Scalar max_norm;
   float p;
   int width;
 };
 
-template <class Real>
-struct BasicDenseTableGradient {
-  Rows<Real> rows;
+struct DenseTableGradient {
+  Rows<AnyFloat> rows;
   bool wanted;
   bool accumulate;
 };
 
-template <class Real>
-struct BasicSparseTableGradient {
+struct SparseTableGradient {
   void* rows;
   std::int64_t rows_stride;
-  Rows<Real> values;
+  Rows<AnyFloat> values;
   std::int64_t* count;  ///< null if not wanted
   bool wide_rows;
 
@@ -163,54 +156,43 @@ struct BasicSparseTableGradient {
   }
 };
 
-template <class Real>
-struct BasicTableUpdate {
-  BasicRowState<Real> state;
+struct TableUpdate {
+  RowState state;
   RowSettings settings;
   StepControl control;
   bool wanted;
 };
 
-template <class Real>
-struct BasicSampleWeightGradient {
-  Rows<const Real> weight;
-  Elements<Real> gradient;
+struct SampleWeightGradient {
+  Rows<const AnyFloat> weight;
+  Elements<AnyFloat> gradient;
   bool wanted;
   bool accumulate;
 
   DLOPS_SHARED void put(std::uint32_t position, float value) const {
-    const Pointer<Real> to = gradient.data + gradient.map.offset(position);
+    const Pointer<AnyFloat> to = gradient.data + gradient.map.offset(position);
     store(to, accumulate ? to[0] + value : value);
   }
 };
 
 /// EmbeddingBackward, or with `has_bags` EmbeddingBagBackward.
-template <class Real>
-struct BasicTableGradientProblem {
+struct TableGradientProblem {
   Lookup lookup;
-  BatchRows<const Real> grad_y;
-  BasicDenseTableGradient<Real> dense;
-  BasicSparseTableGradient<Real> sparse;
-  BasicTableUpdate<Real> update;
+  BatchRows<const AnyFloat> grad_y;
+  DenseTableGradient dense;
+  SparseTableGradient sparse;
+  TableUpdate update;
   int width;
   bool scale_by_frequency;
   bool has_bags;
-  BasicBags<Real> bags;
+  Bags bags;
   Rows<const std::int32_t> max_positions;
-  BasicSampleWeightGradient<Real> sample_weights;
+  SampleWeightGradient sample_weights;
 
   [[nodiscard]] bool wants_table_gradient() const {
     return dense.wanted || sparse.count != nullptr || update.wanted;
   }
   [[nodiscard]] DLOPS_SHARED bool is_max() const { return has_bags && bags.mode == BagMode::max; }
 };
-
-using Bags = BasicBags<float>;
-using GatherProblem = BasicGatherProblem<float>;
-using BagProblem = BasicBagProblem<float>;
-using RenormProblem = BasicRenormProblem<float>;
-using SparseTableGradient = BasicSparseTableGradient<float>;
-using TableUpdate = BasicTableUpdate<float>;
-using TableGradientProblem = BasicTableGradientProblem<float>;
 
 }  // namespace dlops::numerics

@@ -17,9 +17,12 @@ struct Sequence {
   std::int64_t sample_stride = 0;
   std::int64_t column_stride = 1;
 
+  [[nodiscard]] DLOPS_SHARED T* at(std::int64_t step, std::int64_t sample) const {
+    return data + (step * step_stride) + (sample * sample_stride);
+  }
   /// Null if the sequence is.
   [[nodiscard]] DLOPS_SHARED T* row(std::int64_t step, std::int64_t sample) const {
-    return data == nullptr ? nullptr : data + (step * step_stride) + (sample * sample_stride);
+    return data == nullptr ? nullptr : at(step, sample);
   }
 
   template <std::same_as<const T> Const>
@@ -100,6 +103,16 @@ struct StepWeights {
   std::int64_t columns;
   int terms;
   Order order;
+
+  /// With gates counted unit by unit, and 0 past the matrix.
+  [[nodiscard]] DLOPS_SHARED float or_zero(int column, int term) const {
+    const auto gate_by_gate = [](int index, std::int64_t count) {
+      return (index % gate_count * (count / gate_count)) + (index / gate_count);
+    };
+    if (column >= columns || term >= terms) return 0;
+    return matrix(order == Order::gate_columns ? gate_by_gate(column, columns) : column,
+                  order == Order::gate_terms ? gate_by_gate(term, terms) : term);
+  }
 };
 
 /// One layer's passes over the steps. Every row here has adjacent columns, and a state is a
@@ -111,6 +124,7 @@ struct Recurrence {
   std::int64_t width;
   bool projects;
   DType output_dtype;  ///< to which each step's output is rounded
+  DType factors;       ///< f32, unless the products are a GPU's tensor cores'
   int direction_count;
   Direction directions[2];
 
@@ -161,7 +175,8 @@ struct BackwardDirection {
   Matrix<const float> weight_hh, weight_hr;
   Sequence<const float> c0, gates, cells;
   Sequence<const float> grad_y, grad_hn, grad_cn;
-  Sequence<float> grad_gates;  ///< of their arguments
+  Sequence<float> grad_gates;                 ///< of their arguments
+  Sequence<std::uint16_t> narrow_grad_gates;  ///< instead, if the factors are f16 or bf16
   /// With a projection: its input, and the gradient of its output.
   Sequence<float> unprojected, grad_projected;
   Sequence<float> grad_h0, grad_c0;

@@ -30,17 +30,12 @@ struct RowRule {
 };
 
 /// The arrays that an optimizer lacks are null.
-template <class Real>
-struct BasicRowState {
-  struct NoMaster {};
-
-  Rows<Real> weight;
+struct RowState {
+  Rows<AnyFloat> weight;
   Rows<float> first_moment, second_moment;
   RowOptimizer optimizer;
-  std::conditional_t<is_any_float<Real>, Rows<float>, NoMaster> master;
+  Rows<float> master;
 };
-
-using RowState = BasicRowState<float>;
 
 struct RowSettings {
   Scalar learning_rate, beta1, beta2, eps, loss_scale;

@@ -23,6 +23,7 @@ constexpr Seconds long_kernel{0.1};
 /// Short kernels are launched several times in a row, to last about this long.
 constexpr Seconds batch_time{100e-6};
 constexpr double largest_batch = 64;
+constexpr Seconds longest_head_start{2e-3};
 /// A kernel that is this many times slower than the best after two rounds is timed no further.
 constexpr double hopeless = 3;
 /// A rival must take less than this of Safe's time, so that noise does not displace Safe.
@@ -37,6 +38,7 @@ struct Entrant {
   std::size_t scratch_bytes = 0;
   int batch = 1;
   Seconds best = Seconds::max();
+  Seconds host_time{50e-6};  ///< for a launch
   bool is_out = false;
 };
 
@@ -117,8 +119,13 @@ class Contest {
   }
 
   void time(Entrant& entrant) const {
+    // A slow host would otherwise be timed, which neither a graph nor a busy stream waits for.
+    const Seconds head_start = std::min(2 * entrant.batch * entrant.host_time, longest_head_start);
+    call_.stream.state().delay(std::chrono::duration_cast<std::chrono::nanoseconds>(head_start));
+    const auto host_start = std::chrono::steady_clock::now();
     const Event start = call_.stream.record({.timed = true});
     for (int i = 0; i < entrant.batch; ++i) launch(entrant);
+    entrant.host_time = Seconds(std::chrono::steady_clock::now() - host_start) / entrant.batch;
     const Seconds each = elapsed(start, call_.stream.record({.timed = true})) / entrant.batch;
     call_.stream.check();
     entrant.best = std::min(entrant.best, each);
@@ -181,7 +188,9 @@ const AnyKernel* hold_contest(const Call& call, const AnyKernel& safe,
     log(LogLevel::info, fmt::format("{} was not timed: {}", call.type.name, reason));
   };
   try {
-    Contest contest(call, safe, choices);
+    Keeper keeper;
+    const Call trial = call.type.trial(call, keeper);
+    Contest contest(trial, safe, choices);
     if (!contest.set_the_standard()) {
       note_untimed("it leaves an output unchanged on seeded data");
       return nullptr;

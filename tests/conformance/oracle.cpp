@@ -12,6 +12,7 @@ constexpr std::int64_t contract_cost_limit = 1'000'000'000;
 constexpr double accurate_slack = 4;
 /// This still tells fp32 products from those in TF32.
 constexpr double approximate_slack = 256;
+constexpr double tf32_slack = accurate_slack * 0x1p13;
 
 reference::Values near(const Array& of_safe, double error) {
   reference::Values values(of_safe.size());
@@ -49,16 +50,22 @@ Oracle::Oracle(const Case& problem) : problem_(problem) {
   safe_ = host.collect();
   const std::optional<double> slack = contracts_slack(op, problem.precision);
   if (!problem.huge && slack) check_accuracy(safe_, "the contract's ", *slack);
+  ieee_slack_ =
+      contracts_slack(op, {problem.precision.dtype, Math::ieee, problem.precision.mixture});
+  tensor_cores_slack_ = contracts_slack(op, {problem.precision.dtype, Math::hopper});
   if (is_narrow(problem.precision.dtype)) safe_ = host.collect_rounded();
 }
 
-void Oracle::judge(const Results& results, Guarantee guarantee) const {
+void Oracle::judge(const Results& results, const KernelInfo& kernel) const {
   // The contract's bits have met the reference already, so equal bits need no second look.
   const std::string differs = difference(results, safe_);
   if (differs.empty()) return;
-  if (guarantee == Guarantee::portable) throw Mismatch("not Safe's bits: " + differs);
-  check_accuracy(results, "",
-                 guarantee == Guarantee::approximate ? approximate_slack : accurate_slack);
+  if (kernel.guarantee == Guarantee::portable) throw Mismatch("not Safe's bits: " + differs);
+  if (kernel.math == Math::tf32) return check_accuracy(results, "", tf32_slack);
+  if (kernel.guarantee == Guarantee::approximate)
+    return check_accuracy(results, "", approximate_slack);
+  const auto slack = kernel.math == Math::native ? tensor_cores_slack_ : ieee_slack_;
+  if (slack) check_accuracy(results, "", *slack);
 }
 
 void Oracle::check_accuracy(const Results& results, const std::string& whose, double slack) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "conformance/case.hpp"
@@ -13,13 +14,14 @@ class Oracle {
   /// Throws Mismatch if the contract itself misses the float64 reference.
   explicit Oracle(const Case& problem);
 
-  /// Throws Mismatch if a kernel with this guarantee may not give `results`.
-  void judge(const Results& results, Guarantee guarantee) const;
+  /// Throws Mismatch if the kernel's guarantee does not allow `results`.
+  void judge(const Results& results, const KernelInfo& kernel) const;
 
  private:
   void check_accuracy(const Results& results, const std::string& whose, double slack) const;
 
   const Case& problem_;
+  std::optional<double> ieee_slack_, tensor_cores_slack_;
   Results safe_;
   reference::Estimates estimates_;
 };

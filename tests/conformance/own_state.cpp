@@ -54,18 +54,19 @@ OwnStateAdapters<Op>::OwnStateAdapters() {
   for (KernelInfo& info : kernels_) {
     if (info.guarantee == Guarantee::portable) continue;
     const std::string inner = std::exchange(info.name, info.name + " on its own state");
+    const Math math = info.math;
     const auto launches = std::make_shared<int>(0);
     const auto refusal = [=](const Op& op, const Stream& stream) {
       // Even to refuse, cuDNN may compile a kernel.
       if (light_pass() && *launches >= 3) return "it has had its share";
-      const RunOptions forced{.policy = Policy::Fast, .kernel = inner};
+      const RunOptions forced{.policy = Policy::Fast, .kernel = inner, .math = math};
       return supports(stream, inference_of(op), forced) ? "" : "its kernel refuses";
     };
     const auto launch = [=](const Op& op, const Stream& stream, std::span<std::byte>) {
       ++*launches;
-      run_adapted(stream, op, {.policy = Policy::Fast, .kernel = inner});
+      run_adapted(stream, op, {.policy = Policy::Fast, .kernel = inner, .math = math});
     };
-    add_kernel<Op>({info.name, info.device, info.guarantee, refusal, {}, launch});
+    add_kernel<Op>({info.name, info.device, info.guarantee, refusal, {}, launch, {}, {}, math});
   }
 }
 

@@ -24,8 +24,14 @@ struct Subject {
 
   [[nodiscard]] RunOptions options(Math math) const {
     const bool portable = kernel.guarantee == Guarantee::portable;
-    return {.policy = portable ? Policy::Safe : Policy::Fast, .kernel = kernel.name, .math = math};
+    if (portable) return {.policy = Policy::Safe, .kernel = kernel.name, .math = math};
+    return {.policy = Policy::Fast, .kernel = kernel.name, .math = kernel.math};
   }
+  /// cuBLASLt decides how many algorithms a product has.
+  [[nodiscard]] bool may_go_unused() const {
+    return kernel.name.starts_with("cuda.cublaslt") && !kernel.name.ends_with(".0");
+  }
+  [[nodiscard]] bool waits() const { return taken == 0 && !may_go_unused(); }
   [[nodiscard]] std::string name() const {
     return text(kernel.op, " kernel ", kernel.name, kernel.device == DeviceKind::cpu ? " on " : "",
                 kernel.device == DeviceKind::cpu ? target : "");
@@ -58,7 +64,7 @@ class Suite {
       if (!run_case(problem) || failures_.size() >= most_failures) return failures_;
     }
     for (const Subject& subject : subjects_) {
-      if (subject.taken == 0) failures_.push_back(subject.name() + " took no case");
+      if (subject.waits()) failures_.push_back(subject.name() + " took no case");
     }
     return failures_;
   }
@@ -72,7 +78,7 @@ class Suite {
       for (std::size_t layout = 0; layout < arrangements.size(); ++layout) {
         const std::size_t odds = arrangements.size() * (problem.essential ? 1 : 2);
         const bool sampled = !problem.huge && layout == mix(problem.seed) % odds;
-        if (!light_pass() || sampled || std::ranges::count(subjects_, 0, &Subject::taken) > 0) {
+        if (!light_pass() || sampled || std::ranges::any_of(subjects_, &Subject::waits)) {
           run_layout(problem, arrangements[layout], (problem.seed * 4) + layout, sampled);
         }
       }
@@ -143,7 +149,7 @@ class Suite {
                     bool callers_scratch) {
     const RunOptions options = subject.options(stage.precision().math);
     const Results results = run_once(options, stage, op, callers_scratch);
-    oracle_->judge(results, subject.kernel.guarantee);
+    oracle_->judge(results, subject.kernel);
     // Matching the contract every time is more than repeatable already.
     if (subject.kernel.guarantee != Guarantee::repeatable) return;
     const std::string change = difference(run_once(options, stage, op, callers_scratch), results);

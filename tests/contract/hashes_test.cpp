@@ -16,7 +16,6 @@ std::vector<Pinned> hashed_problems(Device device = Device::cpu()) {
   const bool has_hopper = offers_hopper_math(device);
   for (const Pinned& problem : pinned_problems()) {
     const std::string& name = problem.name;
-    if (!takes_narrow(device, name)) continue;
     const bool has_products =
         name.starts_with("gemm") || name.starts_with("dense") || name.starts_with("lstm");
     for (const DType dtype : {DType::bf16, DType::f16}) {

@@ -255,10 +255,7 @@ DEVICE_TEST_CASE("Any one tensor of a dtype that no kernel takes is Unsupported"
   for (const AnyOp& op : computing_ops(stage, tensor)) REQUIRE(supports_any(stream, op));
   for (const int tensors = made; ++odd_one < tensors;) {
     INFO("tensor " << odd_one);
-    std::vector<AnyOp> ops = refused_ops(DType::f64);
-    REQUIRE(ops.size() == 1);
-    if (!takes_narrow(stream.device(), name_of(ops[0])))
-      ops = refused_ops(std::array{DType::f16, DType::bf16, DType::f64}[odd_one % 3]);
+    const std::vector<AnyOp> ops = refused_ops(DType::f64);
     REQUIRE(ops.size() == 1);
     check_throws<Unsupported>({name_of(ops[0]), "f32", to_string(odd_dtype)},
                               [&] { run_any(stream, ops[0]); });

@@ -21,12 +21,25 @@ LstmProblem ragged_problem(const LstmShape& shape) {
 
 /// Both passes of a problem, on one stream.
 struct Passes {
-  Passes(const Stream& stream, const LstmProblem& problem)
-      : stage(stream), op(problem.backward_on(stage, saving(stage, problem.forward_on(stage)))) {}
+  Passes(const Stream& stream, const LstmProblem& problem, const Precision& precision)
+      : stage(stream, all_placed(Placement::packed), 0, precision),
+        op(problem.backward_on(stage, saving(stage, problem.forward_on(stage)))) {}
+
+  [[nodiscard]] RunOptions options(std::string_view kernel) const {
+    return {.policy = Policy::Safe, .kernel = kernel, .math = stage.precision().math};
+  }
+  [[nodiscard]] bool takes(std::string_view kernel) const {
+    return supports(stage.stream(), op.forward, options(kernel));
+  }
+  /// Its kernels' names are these, followed by "persistent" or "stepwise".
+  [[nodiscard]] std::string family() const {
+    return stage.precision().math == Math::hopper ? "cuda.mma_" : "cuda.";
+  }
+  [[nodiscard]] bool is_persistent() const { return takes(family() + "persistent"); }
 
   void enqueue(std::string_view kernel = {}) const {
-    run(stage.stream(), op.forward, {.policy = Policy::Safe, .kernel = kernel});
-    run(stage.stream(), op, {.policy = Policy::Safe, .kernel = kernel});
+    run(stage.stream(), op.forward, options(kernel));
+    run(stage.stream(), op, options(kernel));
   }
 
   /// After this, `grad_x` keeps a trace of every pass.
@@ -39,15 +52,12 @@ struct Passes {
   LstmBackward op;
 };
 
-Results results_on_the_cpu(const LstmProblem& problem, int added_rounds = 0) {
-  Passes passes{Stream{}, problem};
+Results results_on_the_cpu(const LstmProblem& problem, const Precision& precision,
+                           int added_rounds = 0) {
+  Passes passes{Stream{}, problem, precision};
   passes.start_adding();
   for (int round = 0; round < added_rounds; ++round) passes.enqueue();
   return passes.stage.collect();
-}
-
-bool is_persistent(const Passes& passes) {
-  return supports(passes.stage.stream(), passes.op.forward, {.kernel = "cuda.persistent"});
 }
 
 int multiprocessors() {
@@ -56,10 +66,16 @@ int multiprocessors() {
   return count;
 }
 
-TEST_CASE("LSTM kernels agree however their blocks share out the work", "[lstm][tiles][gpu]") {
+/// On the tensor cores if the CPU can replay them.
+Precision narrow() { return {DType::bf16, offers_hopper_math(gpu()) ? Math::hopper : Math::ieee}; }
+
+void check_sharing_of_work(const Precision& precision) {
   // Several waves in each team, with the last one short, and directions that take turns.
-  std::vector<LstmShape> shapes{
-      {3, 2500, 2, 5}, {4, 700, 2, 65, 1, 0, true}, {3, 1, 2, 192}, {2, 1, 2, 768, 1, 0, true}};
+  std::vector<LstmShape> shapes{{3, 2500, 2, 5},
+                                {4, 700, 2, 65, 1, 0, true},
+                                {3, 1, 2, 192},
+                                {2, 1, 2, 768, 1, 0, true},
+                                {40, 9, 2, 70}};
   if (!light_pass()) {
     shapes.insert(shapes.end(), {{5, 37, 2, 1024, 1, 0, true},
                                  {3, 5, 2, 1025},
@@ -74,12 +90,13 @@ TEST_CASE("LSTM kernels agree however their blocks share out the work", "[lstm][
   const Stream stream{gpu()};
   for (const LstmShape& shape : shapes) {
     const LstmProblem problem = ragged_problem(shape);
-    const Results wanted = results_on_the_cpu(problem);
-    const Passes passes{stream, problem};
+    const Results wanted = results_on_the_cpu(problem, precision);
+    const Passes passes{stream, problem, precision};
     if (shape.hidden <= 128 || multiprocessors() >= 128)
-      CHECK(is_persistent(passes) == (shape.hidden <= 1024));
-    for (const std::string_view kernel : {"cuda.persistent", "cuda.stepwise"}) {
-      if (!supports(stream, passes.op.forward, {.kernel = kernel})) continue;
+      CHECK(passes.is_persistent() == (shape.hidden <= 1024));
+    for (const char* way : {"persistent", "stepwise"}) {
+      const std::string kernel = passes.family() + way;
+      if (!passes.takes(kernel)) continue;
       INFO(kernel << ": " << shape.samples << " samples of " << shape.hidden << " units");
       passes.stage.reset();
       passes.enqueue(kernel);
@@ -88,14 +105,23 @@ TEST_CASE("LSTM kernels agree however their blocks share out the work", "[lstm][
   }
 }
 
-TEST_CASE("Two LSTMs that each fill the GPU finish on two streams", "[lstm][gpu]") {
+TEST_CASE("LSTM kernels agree however their blocks share out the work", "[lstm][tiles][gpu]") {
+  check_sharing_of_work({});
+}
+
+TEST_CASE("LSTM kernels agree in bf16 too", "[lstm][tiles][gpu]") {
+  check_sharing_of_work(narrow());
+}
+
+void check_two_streams(const Precision& precision) {
   const int rounds = light_pass() ? 2 : 50;
   // Teams of several blocks, and more samples than there are teams.
   const LstmProblem problems[] = {ragged_problem({10, 128, 2, 256}),
                                   ragged_problem({7, 200, 2, 190, 1, 0, true})};
-  Passes both[] = {{Stream{gpu()}, problems[0]}, {Stream{gpu()}, problems[1]}};
+  Passes both[] = {{Stream{gpu()}, problems[0], precision},
+                   {Stream{gpu()}, problems[1], precision}};
   for (Passes& passes : both) {
-    REQUIRE(is_persistent(passes));
+    REQUIRE(passes.is_persistent());
     passes.start_adding();
   }
 
@@ -116,9 +142,15 @@ TEST_CASE("Two LSTMs that each fill the GPU finish on two streams", "[lstm][gpu]
     }
   }
   for (const int which : {0, 1})
-    CHECK(difference(both[which].stage.collect(), results_on_the_cpu(problems[which], rounds)) ==
-          "");
+    CHECK(difference(both[which].stage.collect(),
+                     results_on_the_cpu(problems[which], precision, rounds)) == "");
 }
+
+TEST_CASE("Two LSTMs that each fill the GPU finish on two streams", "[lstm][gpu]") {
+  check_two_streams({});
+}
+
+TEST_CASE("Two LSTMs in bf16 finish on two streams", "[lstm][gpu]") { check_two_streams(narrow()); }
 
 }  // namespace
 }  // namespace dlops::test

@@ -13,17 +13,22 @@ namespace {
 
 using BuildOp = std::function<AnyOp(Stage&, Rng&)>;
 
+/// The planned one and seven tiles, each of which can also split the groups of terms.
+constexpr int unsplit_kernels = 8;
+constexpr int all_kernels = 15;
+
 bool has_tensor_cores() {
   if (offers_hopper_math(gpu())) return true;
   Stage stage{Stream{gpu()}};
   const ConstTensorView factor = stage.input("a", Array{{1, 1}, DType::bf16});
-  check_throws<Unsupported>({"needs a Hopper GPU"}, [&] {
+  check_throws<Unsupported>({"is not Hopper's"}, [&] {
     run(stage.stream(), Gemm{factor, factor, stage.output("c", {1, 1})}, {.math = Math::hopper});
   });
   return false;
 }
 
-/// Runs each wgmma kernel that takes the op, under the GPU's native math. Returns how many did.
+/// Runs each tensor-core kernel that takes the op, under the GPU's native math. Returns how many
+/// did.
 int check_against_replay(const BuildOp& build, Placement placement = Placement::packed) {
   Rng host_rng{1};
   Stage host{Stream{}};
@@ -37,7 +42,7 @@ int check_against_replay(const BuildOp& build, Placement placement = Placement::
   int takers = 0;
   for (const KernelInfo& kernel : list_kernels()) {
     const RunOptions options{.policy = Policy::Safe, .kernel = kernel.name, .math = Math::native};
-    if (kernel.op != name_of(op) || !kernel.name.starts_with("cuda.wgmma") ||
+    if (kernel.op != name_of(op) || kernel.math != Math::native ||
         !supports_any(stage.stream(), op, options))
       continue;
     INFO(kernel.name << ": " << stage.describe());
@@ -78,20 +83,26 @@ TEST_CASE("Every tensor-core tile gives the replay's bits in every orientation",
   if (!has_tensor_cores()) return;
   for (const DType dtype : {DType::bf16, DType::f16}) {
     for (const int flips : {0, 1, 2, 3})
-      CHECK(check_against_replay(NarrowGemm{136, 264, 136, flips, dtype, dtype}) == 5);
+      CHECK(check_against_replay(NarrowGemm{136, 264, 136, flips, dtype, dtype}) ==
+            unsplit_kernels);
   }
-  CHECK(check_against_replay(NarrowGemm{72, 72, 4168}) == 9);
-  CHECK(check_against_replay(NarrowGemm{131, 261, 67}, Placement::offset) == 5);
-  CHECK(check_against_replay(NarrowGemm{136, 264, 72, 2, DType::f16, DType::f32, 0.7}) == 5);
+  CHECK(check_against_replay(NarrowGemm{72, 72, 4168}) == all_kernels);
+  CHECK(check_against_replay(NarrowGemm{131, 261, 67}, Placement::offset) == unsplit_kernels);
+  CHECK(check_against_replay(NarrowGemm{136, 264, 72, 2, DType::f16, DType::f32, 0.7}) ==
+        unsplit_kernels);
 }
 
 TEST_CASE("Tensor-core blocks that take many tiles give the replay's bits", "[cuda][gpu]") {
   if (!has_tensor_cores()) return;
   for (const DType result : {DType::bf16, DType::f16, DType::f32})
-    CHECK(check_against_replay(NarrowGemm{2200, 2312, 72, 2, DType::bf16, result}) == 5);
-  CHECK(check_against_replay(NarrowGemm{2201, 2311, 71, 1, DType::f16, DType::f16, 0.7}) == 5);
-  CHECK(check_against_replay(NarrowGemm{8, 8, 8264, 2, DType::bf16, DType::f32, 0, 140}) == 9);
-  CHECK(check_against_replay(NarrowGemm{200, 264, 8264, 1, DType::bf16, DType::f32, 0.7}) == 9);
+    CHECK(check_against_replay(NarrowGemm{2200, 2312, 72, 2, DType::bf16, result}) ==
+          unsplit_kernels);
+  CHECK(check_against_replay(NarrowGemm{2201, 2311, 71, 1, DType::f16, DType::f16, 0.7}) ==
+        unsplit_kernels);
+  CHECK(check_against_replay(NarrowGemm{8, 8, 8264, 2, DType::bf16, DType::f32, 0, 140}) ==
+        all_kernels);
+  CHECK(check_against_replay(NarrowGemm{200, 264, 8264, 1, DType::bf16, DType::f32, 0.7}) ==
+        all_kernels);
 }
 
 TEST_CASE("Dense on tensor cores gives the replay's bits", "[cuda][gpu]") {
@@ -133,7 +144,7 @@ TEST_CASE("The replay has the tensor cores' bits over the whole range", "[cuda][
                     stage.input("b", random_bits(rng, {k, 300}, dtype)),
                     stage.output("c", {300, 300})};
       };
-      CHECK(check_against_replay(build) == 5);
+      CHECK(check_against_replay(build) == unsplit_kernels);
     }
   }
 }

@@ -305,26 +305,35 @@ class Narrow(Case):
         self.assert_refused(self.checkpoint, 'its arithmetic is "ieee"', replay, saves=True)
         self.assertEqual(self.checkpoint.read_bytes(), before)
 
-    def test_a_gpu_is_refused(self):
-        command = [os.environ["TRAIN_LM"], "--text", self.text, "--device=cuda", "--dtype=bf16"]
-        result = run_command(command)
-        self.assertEqual(result.returncode, 1)
-        self.assertIn("--dtype bf16 needs --device cpu", result.stderr)
-
     def test_only_f16_reports_skipped_steps(self):
         self.assertIn("steps skipped for overflow: 0\n", self.train("--dtype f16 --steps 2"))
         self.assertNotIn("skipped", self.train("--dtype bf16 --steps 2"))
 
 
 class Gpu(Case):
-    def test_a_run_stopped_on_the_gpu_resumes_on_the_cpu(self):
+    def setUp(self):
+        super().setUp()
         probe = [os.environ["TRAIN_LM"], "--synthetic", "--hidden", "1", "--steps", "0"]
         if output_of(run_command(probe)).startswith("device: CPU"):
             self.skipTest("there is no GPU")
-        self.train("--hidden 96 --device cuda --steps 3", saves=True)
-        resumed = checksum(self.train("--hidden 96", saves=True))
-        self.assertEqual(resumed, checksum(self.train("--hidden 96")))
-        self.assertEqual(resumed, checksum(self.train("--hidden 96 --device cuda")))
+
+    def assert_resumes_on_the_cpu(self, flags):
+        self.checkpoint.unlink(missing_ok=True)
+        self.train(f"{flags} --device cuda --steps 3", saves=True)
+        resumed = checksum(self.train(flags, saves=True))
+        self.assertEqual(resumed, checksum(self.train(flags)))
+        self.assertEqual(resumed, checksum(self.train(f"{flags} --device cuda")))
+
+    def test_a_run_stopped_on_the_gpu_resumes_on_the_cpu(self):
+        self.assert_resumes_on_the_cpu("--hidden 96")
+
+    def test_a_run_in_16_bits_does_too(self):
+        probe = "--device cuda --synthetic --hidden 1 --steps 1 --dtype bf16 --math hopper"
+        is_hopper = run_command([os.environ["TRAIN_LM"], *probe.split()]).returncode == 0
+        for dtype in ("bf16", "f16"):
+            for math in ("ieee", "hopper") if is_hopper else ("ieee",):
+                with self.subTest(dtype=dtype, math=math):
+                    self.assert_resumes_on_the_cpu(f"--hidden 96 --dtype {dtype} --math {math}")
 
 
 if __name__ == "__main__":

@@ -150,7 +150,7 @@ class Gpu(unittest.TestCase):
 
     def test_16_bits_give_the_weights_of_the_cpu(self):
         probe = run("--device cuda --synthetic --steps 1 --dtype bf16 --math hopper")
-        is_hopper = "it needs a Hopper GPU" not in probe.stderr
+        is_hopper = "is not Hopper's" not in probe.stderr
         for dtype in ("bf16", "f16"):
             for math in ("ieee", "hopper") if is_hopper else ("ieee",):
                 with self.subTest(dtype=dtype, math=math):

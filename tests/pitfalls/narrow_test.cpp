@@ -109,8 +109,7 @@ std::pair<Array, Array> optimized(const Stream& stream, int kind, DType dtype,
 
 DEVICE_TEST_CASE("A master weight takes the steps of f32, and the weight is its rounding",
                  "[pitfalls]") {
-  const int kinds = takes_narrow(stream.device(), EmbeddingBackward::name) ? 3 : 2;
-  for (int kind = 0; kind < kinds; ++kind) {
+  for (int kind = 0; kind < 3; ++kind) {
     const Array wanted = optimized(stream, kind, DType::f32, all_placed(Placement::packed)).first;
     for (const DType dtype : narrow_dtypes) {
       for (const Arrangement& arrangement :

@@ -6,6 +6,16 @@
 
 namespace dlops::test::reference {
 
+namespace {
+
+/// The bounds are for results in f32.
+double last_rounding(DType dtype, double result) {
+  if (dtype == DType::f16) return std::max(0x1p-11 * std::abs(result), 0x1p-25);
+  return dtype == DType::bf16 ? 0x1p-8 * std::abs(result) : 0;
+}
+
+}  // namespace
+
 void Estimates::expect(const Gradient& out, Values values) {
   if (!out.present()) return;
   if (out.accumulate) {
@@ -25,7 +35,7 @@ std::string inaccuracy(const Array& got, const Values& wanted, double slack) {
   constexpr double flushed = 1e-30;  // ops zero tiny values, which a loss scale may then enlarge
   for (std::int64_t i = 0; i < got.size(); ++i) {
     const auto [value, error] = wanted.at(i);
-    const double tolerance = slack * (error + flushed);
+    const double tolerance = (slack * (error + flushed)) + last_rounding(got.dtype(), got[i]);
     const bool close = std::isfinite(tolerance) && std::abs(got[i] - value) <= tolerance;
     if (close || got[i] == value || (std::isnan(value) && std::isnan(got[i]))) continue;
     return text(got.position(i), " is ", got[i], ", not within ", tolerance, " of ", value);

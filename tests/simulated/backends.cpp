@@ -94,7 +94,6 @@ constinit const core::Backend core::cuda_backend{
           test::list_kernel<Checksum>(kernels);
           test::list_kernel<Copy>(kernels);
           test::list_kernel<Fill>(kernels);
-        },
-    .tunes = true};
+        }};
 
 }  // namespace dlops

@@ -30,12 +30,6 @@ DType Precision::dtype_of(std::string_view tensor) const {
   return std::array{DType::f32, DType::f16, DType::bf16}[hash % 3];
 }
 
-bool takes_narrow(Device device, std::string_view name) {
-  constexpr std::array only_f32_on_gpu{"Embedding", "embedding", "Lstm", "lstm"};
-  const auto starts = [&](std::string_view prefix) { return name.starts_with(prefix); };
-  return device == Device::cpu() || std::ranges::none_of(only_f32_on_gpu, starts);
-}
-
 bool offers_hopper_math(Device device) {
   const Stream stream{device};
   const Tensor factor{{1, 1}, DType::bf16, stream};

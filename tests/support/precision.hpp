@@ -23,8 +23,6 @@ struct Precision {
 /// The start of the name of a tensor that stays f32.
 inline const std::string always_f32 = "scalar ";
 
-/// Whether the device's kernels take f16 and bf16, for an op or a pinned problem of this name.
-bool takes_narrow(Device device, std::string_view name);
 /// Whether the device is a Hopper GPU, or replays one.
 bool offers_hopper_math(Device device);
 

@@ -1,6 +1,7 @@
 // A stand-in has to find every view of every op, and its seeded data must suit them all.
 
 #include "contract/pinned.hpp"
+#include "support/lstm.hpp"
 #include "tuning/shortcut.hpp"
 
 namespace dlops::test {
@@ -47,6 +48,40 @@ TEST_CASE("Timing tells right from wrong in every op, and leaves its tensors alo
     CHECK(difference(stage.collect(), wanted) == "");
   }
   CHECK(wins > problems / 2);  // in the smallest, Safe's kernel is about as fast as doing nothing
+}
+
+TEST_CASE("An LSTM's training forward is timed and checked with its backward pass",
+          "[tuning][cpu]") {
+  Rng rng{1};
+  const LstmProblem problem{{20, 8, 64, 64}, rng};
+  Stage stage{Stream{Device::cpu(), {.threads = 1}}};
+  const LstmForward forward = saving(stage, problem.forward_on(stage));
+  run(stage.stream(), forward, safe);
+  const Results wanted = stage.collect();
+
+  const Warnings warnings;
+  int backward_passes = 0;
+  const auto forgetful = scoped_kernel(Kernel<LstmForward>{
+      .name = "forgetful", .launch = [](const LstmForward& op, const Stream& stream, auto) {
+        LstmForward inference = op;
+        inference.saved = nullptr;
+        run(stream, inference, safe);
+        op.saved->format = "forgotten";
+      }});
+  const auto idle = scoped_kernel(Kernel<LstmBackward>{
+      .name = "idle",
+      .refusal =
+          [](const LstmBackward& op, const Stream&) {
+            return op.forward.saved->format == "forgotten" ? "" : "another format";
+          },
+      .launch = [&](auto&&...) { ++backward_passes; }});
+  stage.reset();
+  run(stage.stream(), forward, fast);
+  CHECK(backward_passes > 0);
+  REQUIRE(warnings.size() == 1);
+  check_mentions(warnings[0], {"forgetful", "quarantined", "grad"});
+  CHECK(forward.saved->format == LstmSaved::portable);
+  CHECK(difference(stage.collect(), wanted) == "");
 }
 
 TEST_CASE("A stand-in works in place if its op does", "[tuning][cpu]") {

@@ -3,6 +3,8 @@
 
 namespace dlops::core {
 
+using numerics::AnyFloat;
+
 namespace {
 
 template <class T, class Void>
@@ -25,27 +27,26 @@ numerics::Lookup lookup_of(const ConstTensorView& ids, std::int64_t rows,
   return {integers_of(ids), ids.numel(), rows, padding};
 }
 
-template <class Real, class Op>
-numerics::BasicBags<Real> bags_of(const Op& op, std::int64_t count) {
+template <class Op>
+numerics::Bags bags_of(const Op& op, std::int64_t count) {
   const bool has_offsets = op.offsets.present();
   return {.offsets = integers_of(op.offsets),
           .offset_count = has_offsets ? op.offsets.numel() : 0,
           .length = has_offsets ? 0 : op.ids.size(1),
           .count = count,
           .ids = op.ids.numel(),
-          .weights = {numerics::start_of<const Real>(op.per_sample_weights),
+          .weights = {numerics::start_of<const AnyFloat>(op.per_sample_weights),
                       map_of(op.per_sample_weights)},
           .mode = op.mode};
 }
 
-template <class Real>
-numerics::BasicTableUpdate<Real> update_of(const RowUpdate& update) {
-  numerics::BasicTableUpdate<Real> result{};
+numerics::TableUpdate update_of(const RowUpdate& update) {
+  numerics::TableUpdate result{};
   if (!update.weight.present()) return result;
   auto& state = result.state;
   numerics::RowSettings& settings = result.settings;
-  state.weight = rows_of<Real>(update.weight);
-  if constexpr (numerics::is_any_float<Real>) state.master = rows_of<float>(update.master_weight);
+  state.weight = rows_of<AnyFloat>(update.weight);
+  state.master = rows_of<float>(update.master_weight);
   state.first_moment = state.second_moment = {nullptr, 0, 1};
   state.optimizer = static_cast<numerics::RowOptimizer>(update.optimizer.index());
   settings.learning_rate =
@@ -68,31 +69,30 @@ numerics::BasicTableUpdate<Real> update_of(const RowUpdate& update) {
   return result;
 }
 
-template <class Real>
-numerics::BasicSparseTableGradient<Real> sparse_of(const SparseGradient& sparse) {
+numerics::SparseTableGradient sparse_of(const SparseGradient& sparse) {
   if (!sparse.count.present()) return {};
-  return {sparse.rows.data(), sparse.rows.stride(0), rows_of<Real>(sparse.values),
+  return {sparse.rows.data(), sparse.rows.stride(0), rows_of<AnyFloat>(sparse.values),
           sparse.count.data<std::int64_t>(), sparse.rows.dtype() == DType::i64};
 }
 
 /// `rows` stands in if no form of the table's gradient is given.
-template <class Real, class Op>
-numerics::BasicTableGradientProblem<Real> table_gradient_of(const Op& op, std::int64_t rows) {
+template <class Op>
+numerics::TableGradientProblem table_gradient_of(const Op& op, std::int64_t rows) {
   if (op.grad_weight.present()) rows = op.grad_weight.size(0);
   if (op.sparse.count.present()) rows = op.sparse.table_rows;
   if (op.update.weight.present()) rows = op.update.weight.size(0);
-  return {
-      .lookup = lookup_of(op.ids, rows, op.padding_idx),
-      .grad_y = batch_rows_of<const Real>(op.grad_y),
-      .dense = {rows_of<Real>(op.grad_weight), op.grad_weight.present(), op.grad_weight.accumulate},
-      .sparse = sparse_of<Real>(op.sparse),
-      .update = update_of<Real>(op.update),
-      .width = static_cast<int>(op.grad_y.size(-1)),
-      .scale_by_frequency = op.scale_grad_by_freq,
-      .has_bags = false,
-      .bags = {},
-      .max_positions = {nullptr, 0, 1},
-      .sample_weights = {}};
+  return {.lookup = lookup_of(op.ids, rows, op.padding_idx),
+          .grad_y = batch_rows_of<const AnyFloat>(op.grad_y),
+          .dense = {rows_of<AnyFloat>(op.grad_weight), op.grad_weight.present(),
+                    op.grad_weight.accumulate},
+          .sparse = sparse_of(op.sparse),
+          .update = update_of(op.update),
+          .width = static_cast<int>(op.grad_y.size(-1)),
+          .scale_by_frequency = op.scale_grad_by_freq,
+          .has_bags = false,
+          .bags = {},
+          .max_positions = {nullptr, 0, 1},
+          .sample_weights = {}};
 }
 
 template <class Op>
@@ -136,50 +136,42 @@ std::string_view dtype_refusal(const EmbeddingBagBackward& op, Floats floats) {
   return refusal.empty() ? table_gradient_refusal(op, floats) : refusal;
 }
 
-template <class Real>
-numerics::BasicGatherProblem<Real> EmbeddingProblems<Real>::of(const EmbeddingForward& op) {
-  return {lookup_of(op.ids, op.weight.size(0)), rows_of<const Real>(op.weight),
-          batch_rows_of<Real>(op.y), static_cast<int>(op.weight.size(1))};
+numerics::GatherProblem problem_of(const EmbeddingForward& op) {
+  return {lookup_of(op.ids, op.weight.size(0)), rows_of<const AnyFloat>(op.weight),
+          batch_rows_of<AnyFloat>(op.y), static_cast<int>(op.weight.size(1))};
 }
 
-template <class Real>
-numerics::BasicTableGradientProblem<Real> EmbeddingProblems<Real>::of(const EmbeddingBackward& op) {
-  return table_gradient_of<Real>(op, 0);
+numerics::TableGradientProblem problem_of(const EmbeddingBackward& op) {
+  return table_gradient_of(op, 0);
 }
 
-template <class Real>
-numerics::BasicRenormProblem<Real> EmbeddingProblems<Real>::of(const EmbeddingRenorm& op) {
-  return {lookup_of(op.ids, op.weight.size(0)), rows_of<Real>(op.weight), op.max_norm,
+numerics::RenormProblem problem_of(const EmbeddingRenorm& op) {
+  return {lookup_of(op.ids, op.weight.size(0)), rows_of<AnyFloat>(op.weight), op.max_norm,
           static_cast<float>(op.norm_type), static_cast<int>(op.weight.size(1))};
 }
 
-template <class Real>
-numerics::BasicBagProblem<Real> EmbeddingProblems<Real>::of(const EmbeddingBagForward& op) {
+numerics::BagProblem problem_of(const EmbeddingBagForward& op) {
   return {.lookup = lookup_of(op.ids, op.weight.size(0), op.padding_idx),
-          .bags = bags_of<Real>(op, op.y.size(0)),
-          .weight = rows_of<const Real>(op.weight),
-          .y = rows_of<Real>(op.y),
+          .bags = bags_of(op, op.y.size(0)),
+          .weight = rows_of<const AnyFloat>(op.weight),
+          .y = rows_of<AnyFloat>(op.y),
           .max_positions = rows_of<std::int32_t>(op.max_positions),
           .width = static_cast<int>(op.weight.size(1))};
 }
 
-template <class Real>
-numerics::BasicTableGradientProblem<Real> EmbeddingProblems<Real>::of(
-    const EmbeddingBagBackward& op) {
-  auto problem = table_gradient_of<Real>(op, op.weight.present() ? op.weight.size(0) : 0);
+numerics::TableGradientProblem problem_of(const EmbeddingBagBackward& op) {
+  auto problem = table_gradient_of(op, op.weight.present() ? op.weight.size(0) : 0);
   problem.has_bags = true;
-  problem.bags = bags_of<Real>(op, op.grad_y.size(0));
+  problem.bags = bags_of(op, op.grad_y.size(0));
   problem.max_positions = rows_of<const std::int32_t>(op.max_positions);
   if (const Gradient& gradient = op.grad_per_sample_weights; gradient.present()) {
-    problem.sample_weights = {.weight = rows_of<const Real>(op.weight),
-                              .gradient = {numerics::start_of<Real>(gradient), map_of(gradient)},
-                              .wanted = true,
-                              .accumulate = gradient.accumulate};
+    problem.sample_weights = {
+        .weight = rows_of<const AnyFloat>(op.weight),
+        .gradient = {numerics::start_of<AnyFloat>(gradient), map_of(gradient)},
+        .wanted = true,
+        .accumulate = gradient.accumulate};
   }
   return problem;
 }
-
-template struct EmbeddingProblems<float>;
-template struct EmbeddingProblems<numerics::AnyFloat>;
 
 }  // namespace dlops::core

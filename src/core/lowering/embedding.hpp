@@ -18,26 +18,23 @@ template <>
 std::string_view dtype_refusal(const EmbeddingBagBackward& op, Floats floats);
 
 // Nothing is staged: a table may be far larger than what a call touches.
-template <class Real>
-struct EmbeddingProblems {
-  static numerics::BasicGatherProblem<Real> of(const EmbeddingForward& op);
-  static numerics::BasicTableGradientProblem<Real> of(const EmbeddingBackward& op);
-  static numerics::BasicRenormProblem<Real> of(const EmbeddingRenorm& op);
-  static numerics::BasicBagProblem<Real> of(const EmbeddingBagForward& op);
-  static numerics::BasicTableGradientProblem<Real> of(const EmbeddingBagBackward& op);
-};
+numerics::GatherProblem problem_of(const EmbeddingForward& op);
+numerics::TableGradientProblem problem_of(const EmbeddingBackward& op);
+numerics::RenormProblem problem_of(const EmbeddingRenorm& op);
+numerics::BagProblem problem_of(const EmbeddingBagForward& op);
+numerics::TableGradientProblem problem_of(const EmbeddingBagBackward& op);
 
 template <class Op>
 inline constexpr IndexNames id_names{Op::name, "ids", "rows"};
 
 /// A built-in kernel, from a routine that takes the op's problem, its `id_names` and a Workspace.
-template <class Op, class Real = float, class Routine>
+template <class Op, class Routine>
 Kernel<Op> make_embedding_kernel(std::string name, DeviceKind device, Routine routine,
                                  Guarantee guarantee = Guarantee::portable) {
   return make_kernel<Op>(
       std::move(name), device,
       [routine](const Op& op, Workspace workspace) {
-        routine(EmbeddingProblems<Real>::of(op), id_names<Op>, workspace);
+        routine(problem_of(op), id_names<Op>, workspace);
       },
       guarantee);
 }

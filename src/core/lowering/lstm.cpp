@@ -7,6 +7,7 @@ LstmPass::LstmPass(const LstmForward& op, const Workspace& workspace, const Lstm
     : op_(op),
       sizes_(op),
       routines_(routines),
+      factors_(routines.on_tensor_cores ? factor_dtype(op) : DType::f32),
       workspace_(workspace),
       batch_{sizes_.steps, sizes_.samples} {
   if (!op.lengths.present() || sizes_.samples == 0) return;
@@ -21,7 +22,16 @@ void LstmPass::multiply(numerics::MixedProduct product) const {
   if (product.m == 1) product.a.row_stride = product.out.c.row_stride = 0;
   if (product.n == 1) product.b.row_stride = product.out.c.column_stride = 0;
   if (product.k == 1) product.a.column_stride = product.b.column_stride = 0;
+  product.factors = factors_;
   submit(product, workspace_, routines_.multiply);
+}
+
+std::optional<numerics::Matrix<const numerics::AnyFloat>> LstmPass::x_as_matrix() const {
+  const Sequence<const float> strides = in_layout<const float>(nullptr, op_.x);
+  if (!is_matrix(strides)) return std::nullopt;
+  Matrix<const numerics::AnyFloat> matrix = as_matrix(strides);
+  matrix.data = {op_.x.data(), op_.x.dtype()};
+  return matrix;
 }
 
 numerics::Matrix<const float> LstmPass::widened(const ConstTensorView& weight) {
@@ -89,9 +99,8 @@ void list_lstm_kernels(KernelList& kernels, const std::string& name, DeviceKind 
   const auto routine = [routines](const auto& op, const Workspace& workspace) {
     lower(op, workspace, routines);
   };
-  const auto refuse = [refusal, floats = backend_of({device}).floats](
-                          const auto& op, const LstmForward& sized, const Stream& stream) {
-    const std::string_view reason = dtype_refusal(op, floats);
+  const auto refuse = [refusal](const auto& op, const LstmForward& sized, const Stream& stream) {
+    const std::string_view reason = dtype_refusal(op, Floats::f32_and_narrow);
     return reason.empty() && refusal != nullptr ? refusal(LstmSizes(sized), stream) : reason;
   };
   Kernel<LstmForward> forward = make_kernel<LstmForward>(name, device, routine);
@@ -106,6 +115,10 @@ void list_lstm_kernels(KernelList& kernels, const std::string& name, DeviceKind 
   if (is_narrow(routines.hopper_factors)) {
     claim_hopper_math(forward, routines.hopper_factors);
     claim_hopper_math(backward, routines.hopper_factors);
+  }
+  if (routines.on_tensor_cores) {
+    claim_tensor_cores(forward);
+    claim_tensor_cores(backward);
   }
   kernels.emplace_back(std::move(forward));
   kernels.emplace_back(std::move(backward));

@@ -21,6 +21,8 @@ struct LstmRoutines {
   void (*backward)(const numerics::BackwardRecurrence&, Workspace);
   /// f16 or bf16 if they have Hopper's arithmetic for that dtype.
   DType hopper_factors = DType::f32;
+  /// Whether they are a GPU's native math for both dtypes, and keep the gates' gradient in them.
+  bool on_tensor_cores = false;
 };
 
 void lower(const LstmForward& op, Workspace workspace, const LstmRoutines& routines);

@@ -6,6 +6,8 @@ namespace dlops::core {
 
 namespace {
 
+using Factor = numerics::Matrix<const numerics::AnyFloat>;
+
 bool wants_any(const LstmGradients& gradients) {
   return gradients.weight_ih.present() || gradients.weight_hh.present() ||
          gradients.bias_ih.present() || gradients.bias_hh.present() ||
@@ -75,35 +77,41 @@ class BackwardPass : LstmPass {
     problem.accumulates_c0 = grad_c0_.accumulate;
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const std::int64_t cell = (layer * sizes_.directions) + direction;
-      problem.directions[direction] = {.weight_hh = widened(op_.weights[cell].weight_hh),
-                                       .weight_hr = widened(op_.weights[cell].weight_hr),
-                                       .c0 = state_of(c0_, cell, sizes_.hidden),
-                                       .gates = saved(sizes_.saved_gates(cell), sizes_.gates()),
-                                       .cells = saved(sizes_.saved_cells(cell), sizes_.hidden),
-                                       .grad_y = part_of(grad_output, direction),
-                                       .grad_hn = state_of(grad_hn_, cell, sizes_.width),
-                                       .grad_cn = state_of(grad_cn_, cell, sizes_.hidden),
-                                       .grad_gates = take(sizes_.gates()),
-                                       .unprojected = take(sizes_.projects ? sizes_.hidden : 0),
-                                       .grad_projected = take(sizes_.projects ? sizes_.width : 0),
-                                       .grad_h0 = state_of(grad_h0_.data, cell, sizes_.width),
-                                       .grad_c0 = state_of(grad_c0_.data, cell, sizes_.hidden)};
+      problem.directions[direction] = {
+          .weight_hh = widened(op_.weights[cell].weight_hh),
+          .weight_hr = widened(op_.weights[cell].weight_hr),
+          .c0 = state_of(c0_, cell, sizes_.hidden),
+          .gates = saved(sizes_.saved_gates(cell), sizes_.gates()),
+          .cells = saved(sizes_.saved_cells(cell), sizes_.hidden),
+          .grad_y = part_of(grad_output, direction),
+          .grad_hn = state_of(grad_hn_, cell, sizes_.width),
+          .grad_cn = state_of(grad_cn_, cell, sizes_.hidden),
+          .grad_gates = take(is_narrow(factors_) ? 0 : sizes_.gates()),
+          .narrow_grad_gates = take<std::uint16_t>(is_narrow(factors_) ? sizes_.gates() : 0),
+          .unprojected = take(sizes_.projects ? sizes_.hidden : 0),
+          .grad_projected = take(sizes_.projects ? sizes_.width : 0),
+          .grad_h0 = state_of(grad_h0_.data, cell, sizes_.width),
+          .grad_c0 = state_of(grad_c0_.data, cell, sizes_.hidden)};
     }
     if (sizes_.samples > 0) routines_.backward(problem, workspace_);
     return problem;
   }
 
   /// What a layer was given, with zeros in the padding.
-  Sequence<const float> input_of(std::int64_t layer) {
+  Factor input_of(std::int64_t layer) {
     if (layer == 0) {
-      const Sequence<const float> x = sequence_of(op_.x);
-      if (is_matrix(x) && !op_.lengths.present()) return x;
-      return staged(x, sizes_.inputs);
+      if (const auto x = x_as_matrix(); x && !op_.lengths.present()) return *x;
+      return as_matrix(staged(sequence_of(op_.x), sizes_.inputs));
     }
-    if (!sizes_.drops) return output_of(layer - 1);
+    if (!sizes_.drops) return as_matrix(output_of(layer - 1));
     const Sequence<float> dropped = take(sizes_.outputs());
     drop(layer - 1, output_of(layer - 1).data, dropped.data);
-    return dropped;
+    return as_matrix(dropped);
+  }
+
+  [[nodiscard]] Factor grad_gates_of(const numerics::BackwardDirection& own) const {
+    if (!is_narrow(factors_)) return as_matrix(own.grad_gates);
+    return {{own.narrow_grad_gates.data, factors_}, sizes_.gates(), 1};
   }
 
   void weight_gradients(std::int64_t layer, const numerics::BackwardRecurrence& problem) {
@@ -111,15 +119,17 @@ class BackwardPass : LstmPass {
     const auto wanted = backward_.grad_weights.subspan(first_cell, sizes_.directions);
     const Workspace outer = workspace_;
     if (wanted.front().weight_ih.present() || wanted.back().weight_ih.present()) {
-      const Sequence<const float> input = input_of(layer);
+      const Factor input = input_of(layer);
       for (int direction = 0; direction < sizes_.directions; ++direction)
-        sum_products(wanted[direction].weight_ih, problem.directions[direction].grad_gates, input);
+        sum_products(wanted[direction].weight_ih, grad_gates_of(problem.directions[direction]),
+                     input);
       workspace_ = outer;
     }
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const numerics::BackwardDirection& own = problem.directions[direction];
-      sum_products(wanted[direction].weight_hr, own.grad_projected, own.unprojected);
-      bias_gradients(wanted[direction], own.grad_gates);
+      sum_products(wanted[direction].weight_hr, as_matrix(own.grad_projected),
+                   as_matrix(own.unprojected));
+      bias_gradients(wanted[direction], grad_gates_of(own));
       if (wanted[direction].weight_hh.present()) {
         const Sequence<float> earlier = take(sizes_.width);
         move({.batch = batch_,
@@ -128,30 +138,29 @@ class BackwardPass : LstmPass {
               .to = earlier,
               .shift = numerics::BackwardRecurrence::earlier(direction),
               .outside = state_of(h0_, first_cell + direction, sizes_.width)});
-        sum_products(wanted[direction].weight_hh, own.grad_gates, earlier);
+        sum_products(wanted[direction].weight_hh, grad_gates_of(own), as_matrix(earlier));
       }
       workspace_ = outer;
     }
   }
 
   /// gradient[i, j] = Σ left[row, i] * right[row, j]
-  void sum_products(const Gradient& gradient, const Sequence<const float>& left,
-                    const Sequence<const float>& right) const {
+  void sum_products(const Gradient& gradient, const Factor& left, const Factor& right) const {
     if (!gradient.present()) return;
     multiply({.m = gradient.size(0),
               .n = gradient.size(1),
               .k = sizes_.rows(),
-              .a = as_matrix(left).transposed(),
-              .b = as_matrix(right).transposed(),
+              .a = left.transposed(),
+              .b = right.transposed(),
               .out = {.c = matrix_of(gradient), .beta = gradient.accumulate ? 1.0F : 0.0F}});
   }
 
-  void bias_gradients(const LstmGradients& wanted, const Sequence<const float>& grad_gates) {
+  void bias_gradients(const LstmGradients& wanted, const Factor& grad_gates) {
     if (!wanted.bias_ih.present() && !wanted.bias_hh.present()) return;
     auto* const sums = workspace_.take<float>(sizes_.gates());
     routines_.sum_rows({.rows = sizes_.rows(),
                         .columns = sizes_.gates(),
-                        .grad_y = as_matrix(grad_gates),
+                        .grad_y = grad_gates,
                         .grad_bias = {sums}},
                        workspace_);
     for (const Gradient* bias : {&wanted.bias_ih, &wanted.bias_hh}) {
@@ -173,7 +182,7 @@ class BackwardPass : LstmPass {
           {.m = sizes_.rows(),
            .n = sizes_.inputs_of(layer),
            .k = sizes_.gates(),
-           .a = as_matrix(problem.directions[direction].grad_gates),
+           .a = grad_gates_of(problem.directions[direction]),
            .b = matrix_of(weights.weight_ih).transposed(),
            .out = {.c = as_matrix(gradient), .beta = accumulate || direction > 0 ? 1.0F : 0.0F}});
     }

@@ -23,13 +23,13 @@ class ForwardPass : LstmPass {
     if (stages_y || sizes_.drops || (sizes_.layers > 1 && !saves_))
       between = take(sizes_.outputs());
 
-    Sequence<const float> input = sequence_of(op_.x);
+    Matrix<const numerics::AnyFloat> input = first_input();
     for (std::int64_t layer = 0; layer + 1 < sizes_.layers; ++layer) {
       const Sequence<float> output =
           saves_ ? saved(sizes_.saved_output(layer), sizes_.outputs()) : between;
       run_layer(layer, input, output);
       if (sizes_.drops) drop(layer, output.data, between.data);
-      input = sizes_.drops ? between : output;
+      input = as_matrix(sizes_.drops ? between : output);
     }
     run_layer(sizes_.layers - 1, input, stages_y ? between : y);
     if (stages_y) move({batch_, sizes_.outputs(), between, y});
@@ -46,11 +46,16 @@ class ForwardPass : LstmPass {
     return workspace_.packed<float>(first);
   }
 
-  void run_layer(std::int64_t layer, Sequence<const float> input, const Sequence<float>& output) {
+  Matrix<const numerics::AnyFloat> first_input() {
+    if (const auto x = x_as_matrix()) return *x;
+    return as_matrix(staged(sequence_of(op_.x), sizes_.inputs));
+  }
+
+  void run_layer(std::int64_t layer, const Matrix<const numerics::AnyFloat>& input,
+                 const Sequence<float>& output) {
     const Workspace outer = workspace_;
     auto problem = recurrence<numerics::ForwardRecurrence>();
     problem.saves = saves_;
-    if (!is_matrix(input)) input = staged(input, sizes_.inputs_of(layer));
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const std::int64_t cell = (layer * sizes_.directions) + direction;
       const LstmWeights& weights = op_.weights[cell];
@@ -70,7 +75,7 @@ class ForwardPass : LstmPass {
       multiply({.m = sizes_.rows(),
                 .n = sizes_.gates(),
                 .k = sizes_.inputs_of(layer),
-                .a = as_matrix(input),
+                .a = input,
                 .b = matrix_of(weights.weight_ih),
                 .out = {.c = as_matrix(problem.directions[direction].gates),
                         .bias = matrix_of(weights.bias_ih)}});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/lowering/lstm.hpp"
 #include "core/lowering/lstm_sizes.hpp"
 #include "core/lowering/strided.hpp"
@@ -31,21 +33,24 @@ class LstmPass {
   [[nodiscard]] Sequence<T> packed(T* data, std::int64_t columns) const {
     return {data, sizes_.samples * columns, columns};
   }
-  Sequence<float> take(std::int64_t columns) {
-    return packed(workspace_.take<float>(sizes_.rows() * columns), columns);
+  template <class T = float>
+  Sequence<T> take(std::int64_t columns) {
+    return packed(workspace_.take<T>(sizes_.rows() * columns), columns);
   }
   [[nodiscard]] Sequence<float> saved(std::int64_t offset, std::int64_t columns) const {
     return packed(advanced(op_.saved->memory.data<float>(), offset), columns);
+  }
+
+  template <class T>
+  [[nodiscard]] Sequence<T> in_layout(T* data, const Layout& layout) const {
+    return {data, step_along(layout, op_.batch_first ? -2 : -3),
+            step_along(layout, op_.batch_first ? -3 : -2), column_stride_of(layout)};
   }
 
   /// `x`, `y` or one of their gradients. One in f16 or bf16 goes by way of scratch.
   template <class Void>
   [[nodiscard]] auto sequence_of(const BasicView<Void>& view, bool read = true) {
     using T = std::remove_pointer_t<decltype(view.template data<float>())>;
-    const auto in_layout = [&](T* data, const Layout& layout) {
-      return Sequence<T>{data, step_along(layout, op_.batch_first ? -2 : -3),
-                         step_along(layout, op_.batch_first ? -3 : -2), column_stride_of(layout)};
-    };
     if (!view.present() || view.numel() == 0) return Sequence<T>{};
     if (!is_narrow(view.dtype())) return in_layout(view.template data<float>(), view);
     return in_layout(workspace_.packed<float>(view, read), Layout(view.shape()));
@@ -83,6 +88,9 @@ class LstmPass {
             rows.column_stride};
   }
 
+  /// `x` where it lies, in its own dtype, if `is_matrix` would hold.
+  [[nodiscard]] std::optional<Matrix<const numerics::AnyFloat>> x_as_matrix() const;
+
   template <class Problem>
   [[nodiscard]] Problem recurrence() const {
     Problem problem{};
@@ -91,6 +99,7 @@ class LstmPass {
     problem.width = sizes_.width;
     problem.projects = sizes_.projects;
     problem.output_dtype = op_.y.dtype();
+    problem.factors = factors_;
     problem.direction_count = sizes_.directions;
     return problem;
   }
@@ -105,6 +114,7 @@ class LstmPass {
   const LstmForward& op_;
   const LstmSizes sizes_;
   const LstmRoutines& routines_;
+  const DType factors_;  ///< f32 unless on tensor cores
   Workspace workspace_;
   numerics::Batch batch_;
 };

@@ -227,12 +227,12 @@ std::string_view dtype_refusal(const DenseBackward& op, Floats floats) {
 
 template <class Op>
 void for_each_product(const Op& op, const Stream& stream,
-                      const std::function<void(const MixedProduct&)>& visit) {
+                      const std::function<void(const MixedProduct&)>& visit, GradZ kept) {
   std::size_t unused = 0;
   lower_any(
       op, Workspace(stream, unused),
       [&](const MixedProduct& product, Workspace) { visit(product); },
-      [](const numerics::MixedActivationGradient&, Workspace) {}, GradZ::f32);
+      [](const numerics::MixedActivationGradient&, Workspace) {}, kept);
 }
 
 template <class Op>
@@ -243,24 +243,27 @@ Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multip
     lower_any(op, workspace, multiply, activation_backward, kept);
   };
   Kernel<Op> kernel = make_kernel<Op>(std::move(name), device, routine, guarantee);
-  kernel.describe = [describe](const Op& op, const Stream& stream) {
+  kernel.describe = [describe, kept](const Op& op, const Stream& stream) {
     std::string text;
-    for_each_product(op, stream, [&](const MixedProduct& product) {
-      const std::string line = fmt::format("{} x {} x {}: {}", product.m, product.n, product.k,
-                                           describe(product, stream));
-      if (!text.ends_with(line)) text += (text.empty() ? "" : "; ") + line;
-    });
+    for_each_product(
+        op, stream,
+        [&](const MixedProduct& product) {
+          const std::string line = fmt::format("{} x {} x {}: {}", product.m, product.n, product.k,
+                                               describe(product, stream));
+          if (!text.ends_with(line)) text += (text.empty() ? "" : "; ") + line;
+        },
+        kept);
     return text;
   };
   return kernel;
 }
 
 template void for_each_product(const Gemm&, const Stream&,
-                               const std::function<void(const MixedProduct&)>&);
+                               const std::function<void(const MixedProduct&)>&, GradZ);
 template void for_each_product(const DenseForward&, const Stream&,
-                               const std::function<void(const MixedProduct&)>&);
+                               const std::function<void(const MixedProduct&)>&, GradZ);
 template void for_each_product(const DenseBackward&, const Stream&,
-                               const std::function<void(const MixedProduct&)>&);
+                               const std::function<void(const MixedProduct&)>&, GradZ);
 template Kernel<Gemm> make_product_kernel(std::string, DeviceKind, const Multiply&,
                                           const ActivationBackward&, const DescribeProduct&,
                                           Guarantee, GradZ);

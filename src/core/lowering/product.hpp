@@ -68,18 +68,18 @@ Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multip
 /// Calls `visit` for each product of the op, and runs nothing.
 template <class Op>
 void for_each_product(const Op& op, const Stream& stream,
-                      const std::function<void(const numerics::MixedProduct&)>& visit);
+                      const std::function<void(const numerics::MixedProduct&)>& visit, GradZ kept);
 
 /// Makes a kernel refuse an op if `refusal(product, stream)` gives a reason for any of its
 /// products.
 template <class Op, class Refusal>
-void refuse_products(Kernel<Op>& kernel, Refusal refusal) {
-  kernel.refusal = [refusal, dtypes = kernel.refusal](const Op& op, const Stream& stream) {
+void refuse_products(Kernel<Op>& kernel, Refusal refusal, GradZ kept = GradZ::f32) {
+  kernel.refusal = [refusal, kept, dtypes = kernel.refusal](const Op& op, const Stream& stream) {
     std::string_view reason = dtypes(op, stream);
     const auto visit = [&](const numerics::MixedProduct& product) {
       if (reason.empty()) reason = refusal(product, stream);
     };
-    if (reason.empty()) for_each_product(op, stream, std::cref(visit));
+    if (reason.empty()) for_each_product(op, stream, std::cref(visit), kept);
     return reason;
   };
 }

@@ -201,16 +201,14 @@ bool follows_earlier_kernel(const LstmBackward& op) {
   return op.forward.saved->format != LstmSaved::portable;
 }
 
-// A training forward settles its backward's kernel, so neither one's time says which is best.
+// A stand-in could not make up the state of any other format.
 template <>
-bool can_be_timed(const LstmForward& op) {
-  return op.saved == nullptr;
+bool can_be_timed(const LstmBackward& op) {
+  return op.forward.saved->format == LstmSaved::portable;
 }
 
 template <>
-bool can_be_timed(const LstmBackward& /*op*/) {
-  return false;
-}
+Call trial_of<LstmForward>(const Call& call, Keeper& keeper);
 
 template <>
 DType factor_dtype(const LstmForward& op) {
@@ -241,7 +239,7 @@ std::int64_t v1::saved_size(const Stream& stream, const LstmForward& op,
   LstmForward unsaved = op;
   unsaved.saved = nullptr;
   const std::size_t bytes =
-      core::ask_first_fit({core::interface_of<LstmForward>(), &unsaved, stream, options},
+      core::most_bytes_of({core::interface_of<LstmForward>(), &unsaved, stream, options},
                           [&](const core::AnyKernel& kernel) {
                             const auto& saved_bytes = kernel.as<LstmForward>().saved_bytes;
                             return saved_bytes ? saved_bytes(unsaved, stream) : 0;

@@ -8,12 +8,12 @@
 namespace dlops::cpu {
 
 using numerics::AnyFloat;
-using Bags = numerics::BasicBags<AnyFloat>;
-using BagProblem = numerics::BasicBagProblem<AnyFloat>;
-using GatherProblem = numerics::BasicGatherProblem<AnyFloat>;
-using RenormProblem = numerics::BasicRenormProblem<AnyFloat>;
-using RowState = numerics::BasicRowState<AnyFloat>;
-using TableGradientProblem = numerics::BasicTableGradientProblem<AnyFloat>;
+using numerics::BagProblem;
+using numerics::Bags;
+using numerics::GatherProblem;
+using numerics::RenormProblem;
+using numerics::RowState;
+using numerics::TableGradientProblem;
 
 void gather(const GatherProblem& problem, core::Workspace workspace);
 void reduce_bags(const BagProblem& problem, core::Workspace workspace);

@@ -77,16 +77,11 @@ void checked_renorm(const RenormProblem& problem, const IndexNames& names, Works
 void list_embedding_kernels(core::KernelList& kernels) {
   using core::make_embedding_kernel;
   constexpr DeviceKind cpu = DeviceKind::cpu;
-  kernels.emplace_back(
-      make_embedding_kernel<EmbeddingForward, AnyFloat>("cpu.vector", cpu, forward));
-  kernels.emplace_back(
-      make_embedding_kernel<EmbeddingBackward, AnyFloat>("cpu.sorted", cpu, backward));
-  kernels.emplace_back(
-      make_embedding_kernel<EmbeddingRenorm, AnyFloat>("cpu.sorted", cpu, checked_renorm));
-  kernels.emplace_back(
-      make_embedding_kernel<EmbeddingBagForward, AnyFloat>("cpu.vector", cpu, bag_forward));
-  kernels.emplace_back(
-      make_embedding_kernel<EmbeddingBagBackward, AnyFloat>("cpu.sorted", cpu, backward));
+  kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cpu.vector", cpu, forward));
+  kernels.emplace_back(make_embedding_kernel<EmbeddingBackward>("cpu.sorted", cpu, backward));
+  kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cpu.sorted", cpu, checked_renorm));
+  kernels.emplace_back(make_embedding_kernel<EmbeddingBagForward>("cpu.vector", cpu, bag_forward));
+  kernels.emplace_back(make_embedding_kernel<EmbeddingBagBackward>("cpu.sorted", cpu, backward));
 }
 
 }  // namespace dlops::cpu

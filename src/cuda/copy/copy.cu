@@ -123,10 +123,11 @@ const void* probe_kernel() {
 }
 
 void list_copy_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::with_narrow_floats(core::make_kernel<Copy>(
-      "cuda.tiled", DeviceKind::cuda, [](const Copy& op, core::Workspace workspace) {
-        if (!workspace.sizing()) copy(op, stream_of(workspace));
-      })));
+  kernels.emplace_back(core::make_kernel<Copy>("cuda.tiled", DeviceKind::cuda,
+                                               [](const Copy& op, core::Workspace workspace) {
+                                                 if (!workspace.sizing())
+                                                   copy(op, stream_of(workspace));
+                                               }));
   kernels.emplace_back(core::make_kernel<Fill>(
       "cuda.tiled", DeviceKind::cuda, [](const Fill& op, core::Workspace workspace) {
         if (!workspace.sizing()) copy_bits(core::problem_of(op), stream_of(workspace));

@@ -4,17 +4,30 @@
 
 #include <type_traits>
 
-#include "cuda/device.cuh"
+#include "cuda/any_float.cuh"
 #include "numerics/embedding.hpp"
 
 namespace dlops::cuda {
+
+using numerics::AnyFloat;
+using numerics::FloatAddress;
+
+template <class T>
+std::uint64_t element_number(const T* address) {
+  return reinterpret_cast<std::uintptr_t>(address) / sizeof(T);
+}
+
+template <class T>
+std::uint64_t element_number(FloatAddress<T> address) {
+  return reinterpret_cast<std::uintptr_t>(address.raw) >> (address.is_f32() ? 2 : 1);
+}
 
 // An access of 2 or 4 elements is aligned if the lowest one or two of these bits are 0.
 template <class T>
 std::uint64_t alignment_bits(const numerics::Rows<T>& rows) {
   if (rows.data == nullptr) return 0;
-  return (reinterpret_cast<std::uintptr_t>(rows.data) / sizeof(T)) |
-         static_cast<std::uint64_t>(rows.row_stride) | (rows.column_stride == 1 ? 0 : 1);
+  return element_number(rows.data) | static_cast<std::uint64_t>(rows.row_stride) |
+         (rows.column_stride == 1 ? 0 : 1);
 }
 
 template <class T>
@@ -61,6 +74,25 @@ __device__ __forceinline__ void load_ids(const numerics::Integers& ids,
   }
 }
 
+/// The same for rows of any dtype. Those that are not `wanted(i)` are zeros.
+template <int Width, int Count, class Wanted>
+__device__ __forceinline__ void load_rows(FloatAddress<const AnyFloat> base,
+                                          const std::int64_t (&offsets)[Count],
+                                          const Wanted& wanted, Floats<Width> (&values)[Count]) {
+  numerics::with_float_type(base.dtype, [&](auto zero) {
+    using Row = Packet<decltype(zero), Width>;
+    Row rows[Count] = {};
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      if (wanted(i))
+        rows[i] = *reinterpret_cast<const Row*>(base.as<decltype(zero)>() + offsets[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < Count * Width; ++i)
+      values[i / Width].at[i % Width] = widen(rows[i / Width].at[i % Width]);
+  });
+}
+
 template <int Width>
 using NativeFloats =
     std::conditional_t<Width == 4, float4, std::conditional_t<Width == 2, float2, float>>;
@@ -73,10 +105,11 @@ __device__ __forceinline__ Floats<Width> load_fresh(const float* from) {
 }
 
 /// Lets the cache drop the line first, so that a long output does not displace what is read again.
-template <int Width>
-__device__ __forceinline__ void store_streaming(float* to, const Floats<Width>& values) {
-  __stcs(reinterpret_cast<NativeFloats<Width>*>(to),
-         __builtin_bit_cast(NativeFloats<Width>, values));
+template <class Stored, int Width>
+__device__ __forceinline__ void store_streaming(Stored* to, const Floats<Width>& values) {
+  using Bits = std::conditional_t<sizeof(Stored) * Width == 2, std::uint16_t,
+                                  NativeFloats<sizeof(Stored) * Width / 4>>;
+  __stcs(reinterpret_cast<Bits*>(to), __builtin_bit_cast(Bits, packet_of<Stored>(values)));
 }
 
 __device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {

@@ -14,8 +14,8 @@ constexpr int atomic_threads = 256;
 
 struct Scatter {
   numerics::Lookup lookup;
-  numerics::BatchRows<const float> grad_y;
-  numerics::Rows<float> table;
+  numerics::BatchRows<const AnyFloat> grad_y;
+  numerics::Rows<AnyFloat> table;  ///< in f32
   int width;
 };
 
@@ -39,9 +39,9 @@ __global__ void __launch_bounds__(atomic_threads)
   const auto position = static_cast<std::uint32_t>(element / scatter.width);
   const std::int64_t column = element - (std::int64_t{position} * scatter.width);
   if (position >= lookup.count) return;
-  const float value = *scatter.grad_y.at(position, column);
+  const float value = scatter.grad_y.at(position, column)[0];
   const std::int64_t id = lookup.ids[position];
-  if (lookup.is_term(id)) atomicAdd(scatter.table.at(id, column), value);
+  if (lookup.is_term(id)) atomicAdd(scatter.table.at(id, column).as(), value);
 }
 
 /// A warp takes one column of a bag in each lane to the ids that gave their maxima. It first adds
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(atomic_threads)
   float value = 0;
   std::int64_t id = -1;
   if (bag < problem.bags.count && *covered > 0) {
-    value = *problem.grad_y.at(bag, column);
+    value = problem.grad_y.at(bag, column)[0];
     const int position = *problem.max_positions.at(bag, column);
     const Run members = BagIndex::ids_of(problem.bags, bag);
     if (position >= members.begin && position < members.end) id = problem.lookup.ids[position];
@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(atomic_threads)
     const float other = __shfl_sync(whole_warp, value, __ffs(static_cast<int>(rest)) - 1);
     if (rest != 0) total += other;
   }
-  if (adds) atomicAdd(problem.dense.rows.at(id, column), total);
+  if (adds) atomicAdd(problem.dense.rows.at(id, column).as(), total);
 }
 
 }  // namespace

@@ -25,12 +25,12 @@ __global__ void __launch_bounds__(backward_threads)
   await_inputs();
   admit_next_kernel();
   const numerics::Lookup& lookup = problem.lookup;
-  const numerics::Rows<const float>& weight = problem.sample_weights.weight;
+  const auto& weight = problem.sample_weights.weight;
   const auto position = static_cast<int>(grid_thread_index() >> (__ffs(team) - 1));
   const std::int64_t id = position < *index.covered ? lookup.ids[position] : -1;
   const bool is_term = lookup.is_term(id);
-  const float* const row = is_term ? weight.at(id, 0) : nullptr;
-  const float* const upstream =
+  const FloatAddress<const AnyFloat> row = is_term ? weight.at(id, 0) : nullptr;
+  const FloatAddress<const AnyFloat> upstream =
       is_term ? problem.grad_y.at(index.bag_at(problem.bags, position), 0) : nullptr;
   const float gradient = warp_tree_sum<float>(0, problem.width, team, [&](std::int64_t c) {
     return is_term ? upstream[c * problem.grad_y.column_stride] * row[c * weight.column_stride]
@@ -91,7 +91,8 @@ int window_terms_for(std::int64_t ids, int vectors, const Gpu& gpu) {
 std::int64_t room_for_partials(const TableGradientProblem& problem, const BagIndex& index) {
   const std::int64_t ids = problem.lookup.count;
   const std::int64_t upstream_rows = problem.has_bags ? problem.bags.count : ids;
-  return (upstream_rows * problem.width) + (11 * ids) - (4 * index.paddings.count) + (512 << 10);
+  return (upstream_rows * problem.width * problem.grad_y.data.element_bytes() / 4) + (11 * ids) -
+         (4 * index.paddings.count) + (512 << 10);
 }
 
 void sum_and_update(RowSums& sums, int vector, CudaStream& stream) {
@@ -130,9 +131,9 @@ void sorted_gradient(const TableGradientProblem& problem, const core::IndexNames
   if (!problem.wants_table_gradient()) return;
 
   const numerics::RowState& state = problem.update.state;
-  const int vector =
-      vector_width(problem.width, problem.grad_y, problem.max_positions, problem.dense.rows,
-                   problem.sparse.values, state.weight, state.first_moment, state.second_moment);
+  const int vector = vector_width(problem.width, problem.grad_y, problem.max_positions,
+                                  problem.dense.rows, problem.sparse.values, state.weight,
+                                  state.master, state.first_moment, state.second_moment);
   const Partials partials(lookup.count, problem.width, 1, room_for_partials(problem, index),
                           workspace);
   auto* const step = workspace.take<RowStep>(1);

@@ -42,23 +42,26 @@ __device__ __forceinline__ void for_each_member(const BagProblem& problem, Run c
                                                 const Body& body) {
   constexpr int batch = 8;
   const numerics::Lookup& lookup = problem.lookup;
-  const float* const columns = problem.weight.at(0, column);
+  const auto columns = problem.weight.at(0, column);
   for (int first = chain.begin; first < chain.end; first += batch) {
     int positions[batch];
     std::int64_t ids[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i) positions[i] = min(first + i, chain.end - 1);
     load_ids(lookup.ids, positions, ids);
-    Floats<Width> values[batch] = {};
+    std::int64_t offsets[batch];
+    bool is_in_range[batch];
     float factors[batch];
     bool is_member[batch];
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      if (lookup.in_range(ids[i]))
-        values[i] = load<Width>(columns + (ids[i] * problem.weight.row_stride));
+      is_in_range[i] = lookup.in_range(ids[i]);
+      offsets[i] = ids[i] * problem.weight.row_stride;
       is_member[i] = first + i < chain.end && !lookup.is_padding(ids[i]);
       factors[i] = 1.0F;
     }
+    Floats<Width> values[batch];
+    load_rows(columns, offsets, [&](int i) { return is_in_range[i]; }, values);
     if (problem.bags.weights.data != nullptr) {
 #pragma unroll
       for (int i = 0; i < batch; ++i) factors[i] = problem.bags.weights[positions[i]];
@@ -129,7 +132,9 @@ void reduce_bags(const BagProblem& problem, const core::IndexNames& names,
   const bool may_be_long = (bags.offset_count > 0 ? bags.ids : bags.length) > row_fan_in;
   const std::int64_t long_ids = may_be_long ? bags.ids : 0;
   const BagIndex index(problem.lookup, bags, workspace);
-  const std::int64_t room = (27 * bags.ids) + (bags.count * problem.width) + (512 << 10);
+  const std::int64_t room = (27 * bags.ids) +
+                            (bags.count * problem.width * problem.y.data.element_bytes() / 4) +
+                            (512 << 10);
   const Partials partials(long_ids, problem.width, is_max ? 2 : 1, room, workspace);
   if (workspace.sizing()) return;
 

@@ -55,22 +55,42 @@ __global__ void __launch_bounds__(gather_threads)
   }
   std::int64_t ids[thread_vectors];
   load_ids(lookup.ids, positions, ids);
-  Floats<Width> values[thread_vectors] = {};
+  std::int64_t offsets[thread_vectors];
 #pragma unroll
-  for (int i = 0; i < thread_vectors; ++i) {
-    if (wanted[i] && lookup.in_range(ids[i]))
-      values[i] = load<Width>(problem.weight.at(ids[i], columns[i]));
-  }
+  for (int i = 0; i < thread_vectors; ++i)
+    offsets[i] = (ids[i] * problem.weight.row_stride) + (columns[i] * problem.weight.column_stride);
+  Floats<Width> values[thread_vectors];
+  load_rows(
+      problem.weight.data, offsets, [&](int i) { return wanted[i] && lookup.in_range(ids[i]); },
+      values);
 #pragma unroll
-  for (int i = 0; i < thread_vectors; ++i) {
-    if (wanted[i]) store_streaming(problem.y.at(positions[i], columns[i]), values[i]);
-  }
+  for (int i = 0; i < thread_vectors; ++i)
+    offsets[i] = problem.y.map.offset(positions[i]) + (columns[i] * problem.y.column_stride);
+  numerics::with_float_type(problem.y.data.dtype, [&](auto zero) {
+#pragma unroll
+    for (int i = 0; i < thread_vectors; ++i) {
+      if (wanted[i]) store_streaming(problem.y.data.as<decltype(zero)>() + offsets[i], values[i]);
+    }
+  });
+}
+
+/// Where nothing is converted, two 16-bit elements can move as one f32.
+GatherProblem in_whole_words(GatherProblem problem) {
+  if (problem.y.data.is_f32() || problem.y.data.dtype != problem.weight.data.dtype ||
+      vector_width(problem.width, problem.weight, problem.y) == 1)
+    return problem;
+  problem.y.data.dtype = problem.weight.data.dtype = DType::f32;
+  problem.width /= 2;
+  problem.weight.row_stride /= 2;
+  problem.y.map.outer_stride /= 2;
+  for (std::int64_t& stride : problem.y.map.strides) stride /= 2;
+  return problem;
 }
 
 }  // namespace
 
-void gather(const GatherProblem& problem, const core::IndexNames& names,
-            core::Workspace workspace) {
+void gather(const GatherProblem& given, const core::IndexNames& names, core::Workspace workspace) {
+  const GatherProblem problem = in_whole_words(given);
   const std::int64_t ids = problem.lookup.count;
   if (workspace.sizing() || ids == 0) return;
   CudaStream& stream = stream_of(workspace);

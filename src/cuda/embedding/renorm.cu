@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(renorm_threads)
   if (run >= sorted.totals->runs || error->flagged != 0) return;
   const Run terms = sorted.run_at(run);
   if (terms.begin == terms.end) return;
-  float* const row = problem.weight.at(sorted.terms[terms.begin].row, 0);
+  const auto row = problem.weight.at(sorted.terms[terms.begin].row, 0);
   const std::int64_t stride = problem.weight.column_stride;
   const auto tree = [&](auto zero, auto join, const auto& term) {
     return warp_tree_sum<decltype(zero), decltype(join)>(0, problem.width, warp_threads, term);
@@ -30,7 +30,7 @@ __global__ void __launch_bounds__(renorm_threads)
   if (!(norm > max_norm)) return;
   const float factor = numerics::renorm_factor(norm, max_norm);
   for (int column = thread_index() % warp_threads; column < problem.width; column += warp_threads)
-    row[column * stride] *= factor;
+    store(row + (column * stride), Floats<1>{row[column * stride] * factor});
 }
 
 }  // namespace

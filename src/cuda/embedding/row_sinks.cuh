@@ -10,12 +10,13 @@ namespace dlops::cuda {
 __device__ __forceinline__ void prefetch_row(const RowSums& sums, std::uint32_t row, int column) {
   const numerics::TableGradientProblem& problem = sums.problem;
   const numerics::RowState& state = problem.update.state;
-  const auto fetch = [&](const numerics::Rows<float>& table) {
-    if (table.data != nullptr) prefetch(table.at(row, column));
+  const auto fetch = [&](const auto& table) {
+    if (table.data != nullptr) prefetch(raw(table.at(row, column)));
   };
   if (sums.stores_gradient && problem.dense.accumulate) fetch(problem.dense.rows);
   if (!sums.updates) return;
   fetch(state.weight);
+  fetch(state.master);
   fetch(state.first_moment);
   fetch(state.second_moment);
 }
@@ -26,7 +27,9 @@ __device__ __forceinline__ void update_row(const numerics::RowState& state,
                                            int column, const Floats<Width>& gradient) {
   const bool has_first = state.first_moment.data != nullptr;
   const bool has_second = state.second_moment.data != nullptr;
-  Floats<Width> weight = load<Width>(state.weight.at(row, column));
+  const bool has_master = state.master.data != nullptr;
+  Floats<Width> weight = has_master ? load<Width>(state.master.at(row, column))
+                                    : load<Width>(state.weight.at(row, column));
   Floats<Width> first{};
   Floats<Width> second{};
   if (has_first) first = load<Width>(state.first_moment.at(row, column));
@@ -40,6 +43,7 @@ __device__ __forceinline__ void update_row(const numerics::RowState& state,
     second.at[i] = element.second_moment;
   }
   store(state.weight.at(row, column), weight);
+  if (has_master) store(state.master.at(row, column), weight);
   if (has_first) store(state.first_moment.at(row, column), first);
   if (has_second) store(state.second_moment.at(row, column), second);
 }
@@ -52,7 +56,7 @@ __device__ __forceinline__ void finish_row(const RowSums& sums, int run, std::ui
   const Floats<Width> gradient =
       sum.finish(problem.scale_by_frequency ? static_cast<float>(terms) : 1.0F);
   if (sums.stores_gradient && problem.dense.wanted) {
-    float* const to = problem.dense.rows.at(row, column);
+    const auto to = problem.dense.rows.at(row, column);
     RowSum<Width> total{{gradient}};
     if (problem.dense.accumulate) total.add(1.0F, load<Width>(to));
     store(to, total.planes[0]);

@@ -44,7 +44,7 @@ struct Batch {
   unsigned chain_ends = 0;  ///< a bit for each term
 
   __device__ __forceinline__ Batch(const RowSums& sums, int first, int end, int column) {
-    const numerics::BatchRows<const float>& grad_y = sums.problem.grad_y;
+    const auto& grad_y = sums.problem.grad_y;
     numerics::Occurrence terms[size + 1];
     std::uint32_t sources[size];
 #pragma unroll
@@ -67,22 +67,18 @@ struct Batch {
 #pragma unroll
       for (int i = 0; i < size; ++i) offsets[i] = grad_y.map.offset(sources[i]);
     }
-    const float* const columns = grad_y.data + (column * grad_y.column_stride);
+    const auto columns = grad_y.data + (column * grad_y.column_stride);
     if constexpr (From == Source::maxima) {
       const unsigned won = columns_won(sums.problem, terms, sources, column);
-#pragma unroll
-      for (int i = 0; i < size; ++i) {
-        const unsigned own = (won >> (i * Width)) & ((1U << Width) - 1);
-        values[i] = {};
-        if (own != 0) values[i] = load<Width>(columns + offsets[i]);
-      }
+      load_rows(
+          columns, offsets,
+          [&](int i) { return ((won >> (i * Width)) & ((1U << Width) - 1)) != 0; }, values);
 #pragma unroll
       for (int i = 0; i < size * Width; ++i) {
         if (((won >> i) & 1) == 0) values[i / Width].at[i % Width] = 0.0F;
       }
     } else {
-#pragma unroll
-      for (int i = 0; i < size; ++i) values[i] = load<Width>(columns + offsets[i]);
+      load_rows(columns, offsets, [](int) { return true; }, values);
     }
   }
 
@@ -109,9 +105,10 @@ struct Batch {
 /// Has more of `grad_y` on its way than there are registers for.
 __device__ __forceinline__ void prefetch_terms(const RowSums& sums, int begin, int end,
                                                int column) {
-  const numerics::BatchRows<const float>& grad_y = sums.problem.grad_y;
+  const auto& grad_y = sums.problem.grad_y;
   if (grad_y.map.inner_axes != 0) return;
-  const float* const columns = grad_y.data + (column * grad_y.column_stride);
+  const auto columns = grad_y.data + (column * grad_y.column_stride);
+  const std::int64_t row_bytes = grad_y.map.outer_stride * columns.element_bytes();
   constexpr int batch = 8;
 #pragma unroll 1
   for (; begin < end; begin += batch) {
@@ -121,7 +118,7 @@ __device__ __forceinline__ void prefetch_terms(const RowSums& sums, int begin, i
       sources[i] = sums.sorted.terms[min(begin + i, end - 1)].position;
 #pragma unroll
     for (const std::uint32_t source : sources)
-      prefetch(columns + (source * grad_y.map.outer_stride));
+      prefetch(columns.as<std::byte>() + (source * row_bytes));
   }
 }
 

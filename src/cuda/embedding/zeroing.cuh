@@ -31,8 +31,11 @@ struct RowZeroing {
     if (!problem.dense.wanted || problem.dense.accumulate || problem.width == 0) return;
     table = problem.dense.rows;
     end_row = problem.lookup.table_rows;
-    width = problem.width;
-    vector = vector_width(width, table);
+    const int width = problem.width;
+    const int elements = vector_width(width, table);
+    vector_bytes = elements * static_cast<int>(table.data.element_bytes());
+    vectors = width / elements;
+    vector_stride = elements == 1 ? table.column_stride * vector_bytes : vector_bytes;
     const int tile_floats = problem.lookup.count <= few_ids ? 8192 : 32768;
     tile_rows = std::clamp(tile_floats / width, 1, most_tile_rows);
   }
@@ -41,12 +44,13 @@ struct RowZeroing {
     return numerics::ceil_div(end_row - first_row, tile_rows);
   }
 
-  [[nodiscard]] std::int64_t bytes() const { return (end_row - first_row) * 4 * width; }
+  [[nodiscard]] std::int64_t bytes() const { return (end_row - first_row) * row_bytes(); }
+  [[nodiscard]] std::int64_t row_bytes() const { return std::int64_t{vectors} * vector_bytes; }
 
   /// Takes away the first rows, up to this size.
   RowZeroing split_off(std::int64_t most_bytes) {
     RowZeroing front = *this;
-    front.end_row = first_row = std::min(end_row, first_row + (most_bytes / 4 / width));
+    front.end_row = first_row = std::min(end_row, first_row + (most_bytes / row_bytes()));
     return front;
   }
 
@@ -61,42 +65,42 @@ struct RowZeroing {
   /// `spares(row)` counts from the tile's start.
   template <class Spares>
   __device__ __forceinline__ void zero(int tile, const Spares& spares) const {
-    if (vector == 4) zero_by<4>(tile, spares);
-    if (vector == 2) zero_by<2>(tile, spares);
-    if (vector == 1) zero_by<1>(tile, spares);
+    if (vector_bytes == 16) zero_by<uint4>(tile, spares);
+    if (vector_bytes == 8) zero_by<uint2>(tile, spares);
+    if (vector_bytes == 4) zero_by<unsigned>(tile, spares);
+    if (vector_bytes == 2) zero_by<std::uint16_t>(tile, spares);
   }
   __device__ __forceinline__ void zero(int tile) const {
     zero(tile, [](unsigned) { return false; });
   }
 
-  numerics::Rows<float> table{};
+  numerics::Rows<AnyFloat> table{};
   std::int64_t first_row = 0;
   std::int64_t end_row = 0;
-  int width = 1;
-  int vector = 1;
+  std::int64_t vector_stride = 0;  ///< in bytes
+  unsigned vectors = 1;            ///< of a row
+  int vector_bytes = 4;
   int tile_rows = 1;
 
  private:
-  template <int Width, class Spares>
+  template <class Vector, class Spares>
   __device__ __forceinline__ void zero_by(int tile, const Spares& spares) const {
-    const unsigned vectors = width / Width;
     const unsigned rows = rows_in(tile);
-    const std::int64_t pitch = Width == 1 ? table.column_stride : Width;
+    const std::int64_t row_stride = table.row_stride * table.data.element_bytes();
     // A thread's vectors are a block apart, which is so many rows and columns.
     const unsigned row_step = blockDim.x / vectors;
     const unsigned column_step = blockDim.x % vectors;
-    const std::int64_t step = (row_step * table.row_stride) + (column_step * pitch);
-    const std::int64_t wrapping_step = step + table.row_stride - (vectors * pitch);
+    const std::int64_t step = (row_step * row_stride) + (column_step * vector_stride);
+    const std::int64_t wrapping_step = step + row_stride - (vectors * vector_stride);
     // In a packed table, this shift gives each warp whole cache lines.
-    float* const start = table.at(tile_begin(tile), 0);
-    const unsigned shift =
-        reinterpret_cast<std::uintptr_t>(start) / sizeof(Floats<Width>) % warp_threads;
+    std::byte* const start = table.at(tile_begin(tile), 0).as<std::byte>();
+    const unsigned shift = reinterpret_cast<std::uintptr_t>(start) / sizeof(Vector) % warp_threads;
     const unsigned first = threadIdx.x - shift + (threadIdx.x < shift ? blockDim.x : 0);
     unsigned row = first / vectors;
     unsigned column = first % vectors;
-    float* to = start + (row * table.row_stride) + (column * pitch);
+    std::byte* to = start + (row * row_stride) + (column * vector_stride);
     while (row < rows) {
-      if (!spares(row)) store(to, Floats<Width>{});
+      if (!spares(row)) *reinterpret_cast<Vector*>(to) = {};
       const bool wraps = column + column_step >= vectors;
       row += row_step + (wraps ? 1 : 0);
       column += column_step - (wraps ? vectors : 0);

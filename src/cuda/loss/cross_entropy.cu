@@ -174,10 +174,10 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
 }  // namespace
 
 void list_cross_entropy_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::with_narrow_floats(core::make_kernel<CrossEntropy>(
+  kernels.emplace_back(core::make_kernel<CrossEntropy>(
       "cuda.tree", DeviceKind::cuda, [](const CrossEntropy& op, core::Workspace workspace) {
         core::lower(op, workspace, cross_entropy);
-      })));
+      }));
 }
 
 }  // namespace dlops::cuda

@@ -38,9 +38,9 @@ void mse(const MseProblem& problem, core::Workspace workspace) {
 }  // namespace
 
 void list_mse_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::with_narrow_floats(core::make_kernel<MseLoss>(
+  kernels.emplace_back(core::make_kernel<MseLoss>(
       "cuda.tree", DeviceKind::cuda,
-      [](const MseLoss& op, core::Workspace workspace) { core::lower(op, workspace, mse); })));
+      [](const MseLoss& op, core::Workspace workspace) { core::lower(op, workspace, mse); }));
 }
 
 }  // namespace dlops::cuda

@@ -24,18 +24,9 @@ struct PackQuad {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int term = (chain * chain_terms) + (4 * (quad % chain_quads)) + i;
-      if (column < own.columns && term < own.terms) values.at[i] = element(own, column, term);
+      values.at[i] = own.or_zero(column, term);
     }
     packed[(any_block * thread_quads * cut.threads) + index] = values;
-  }
-
-  static __device__ float element(const StepWeights& own, int column, int term) {
-    const auto gate_by_gate = [](int index, std::int64_t count) {
-      return (index % gate_count * (count / gate_count)) + (index / gate_count);
-    };
-    return own.matrix(
-        own.order == StepWeights::Order::gate_columns ? gate_by_gate(column, own.columns) : column,
-        own.order == StepWeights::Order::gate_terms ? gate_by_gate(term, own.terms) : term);
   }
 };
 

@@ -2,38 +2,47 @@
 #include "core/lowering/lstm.hpp"
 #include "cuda/lstm/lstm.hpp"
 #include "cuda/lstm/persistent/plan.hpp"
+#include "cuda/lstm/tensor/plan.hpp"
 #include "cuda/product/gemm.hpp"
 
 namespace dlops::cuda {
 
 namespace {
 
-std::string_view persistent_refusal(const core::LstmSizes& sizes, const Stream& stream) {
+int smallest_scalar_team(std::int64_t hidden) {
   using namespace lstm::persistent;
+  return static_cast<int>(std::max(forward_cut(hidden).blocks(), backward_cut(hidden).blocks()));
+}
+
+template <int (*SmallestTeam)(std::int64_t)>
+std::string_view persistent_refusal(const core::LstmSizes& sizes, const Stream& stream) {
   const Gpu& gpu = stream_of(stream.state()).gpu;
   if (sizes.projects) return "it takes no projection";
-  if (bands_of(sizes.hidden) > most_bands) return "it takes at most 1,024 hidden units";
+  if (lstm::bands_of(sizes.hidden) > lstm::most_bands) return "it takes at most 1,024 hidden units";
   if (!gpu.launches_at_once) return "this GPU has no cooperative launch";
-  if (std::max(forward_cut(sizes.hidden).blocks(), backward_cut(sizes.hidden).blocks()) >
-      gpu.multiprocessors) {
+  if (SmallestTeam(sizes.hidden) > gpu.multiprocessors)
     return "the recurrent weights do not fit in this GPU's registers";
-  }
   return {};
 }
 
 }  // namespace
 
 void list_lstm_kernels(core::KernelList& kernels) {
-  const auto routines = [](auto forward, auto backward) {
-    return core::LstmRoutines{
-        multiply_planned, activation_backward, drop, check_lengths, move_rows, forward, backward};
+  using namespace lstm;
+  const auto list = [&](const char* name, bool on_tensor_cores, auto forward, auto backward,
+                        core::LstmRefusal refusal) {
+    core::list_lstm_kernels(
+        kernels, name, DeviceKind::cuda,
+        {on_tensor_cores ? multiply_on_tensor_cores : multiply_widened, activation_backward, drop,
+         check_lengths, move_rows, forward, backward, DType::f32, on_tensor_cores},
+        refusal);
   };
-  core::list_lstm_kernels(kernels, "cuda.persistent", DeviceKind::cuda,
-                          routines(lstm::persistent::forward, lstm::persistent::backward),
-                          persistent_refusal);
-  core::list_lstm_kernels(kernels, "cuda.stepwise", DeviceKind::cuda,
-                          routines(lstm::stepwise::forward, lstm::stepwise::backward));
-  // Last, since each is slower than the above.
+  list("cuda.mma_persistent", true, tensor::forward, tensor::backward,
+       persistent_refusal<tensor::smallest_team>);
+  list("cuda.mma_stepwise", true, stepwise::forward, stepwise::backward, nullptr);
+  list("cuda.persistent", false, persistent::forward, persistent::backward,
+       persistent_refusal<smallest_scalar_team>);
+  list("cuda.stepwise", false, stepwise::forward, stepwise::backward, nullptr);
   list_cudnn_kernels(kernels);
 }
 

@@ -17,6 +17,12 @@ void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspa
 void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
 }  // namespace lstm::persistent
 
+/// The same on tensor cores.
+namespace lstm::tensor {
+void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);
+void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
+}  // namespace lstm::tensor
+
 /// Two launches for each product of each step. These take any size, on any GPU.
 namespace lstm::stepwise {
 void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);

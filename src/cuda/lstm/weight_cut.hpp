@@ -11,6 +11,13 @@ using numerics::gate_count;
 inline constexpr int chain_terms = numerics::recurrent_chain_terms;
 /// A thread holds one chain of this many neighbouring columns.
 inline constexpr int thread_columns = 2;
+/// A band is this many neighbouring units.
+inline constexpr int band_units = chain_terms;
+inline constexpr int most_bands = 16;  ///< of a persistent kernel
+
+DLOPS_SHARED int bands_of(std::int64_t hidden) {
+  return static_cast<int>(numerics::ceil_div(hidden, band_units));
+}
 
 /// Columns and terms that are gates are counted unit by unit. Blocks go through the groups of
 /// chains for one tile of columns, and then for the next.

@@ -113,10 +113,10 @@ void clip(const ClipGradNorm& op, core::Parameters parameters, core::Workspace w
 }  // namespace
 
 void list_clip_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::with_narrow_floats(core::make_kernel<ClipGradNorm>(
+  kernels.emplace_back(core::make_kernel<ClipGradNorm>(
       "cuda.table", DeviceKind::cuda, [](const ClipGradNorm& op, core::Workspace workspace) {
         core::lower_parameters(op, workspace, clip);
-      })));
+      }));
 }
 
 }  // namespace dlops::cuda

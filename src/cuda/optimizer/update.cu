@@ -137,10 +137,8 @@ void list_optimizer_kernels(core::KernelList& kernels) {
   const auto routine = []<class Optimizer>(const Optimizer& op, core::Workspace workspace) {
     core::lower_parameters(op, workspace, take_step<Optimizer>);
   };
-  kernels.emplace_back(
-      core::with_narrow_floats(core::make_kernel<Sgd>("cuda.table", DeviceKind::cuda, routine)));
-  kernels.emplace_back(
-      core::with_narrow_floats(core::make_kernel<AdamW>("cuda.table", DeviceKind::cuda, routine)));
+  kernels.emplace_back(core::make_kernel<Sgd>("cuda.table", DeviceKind::cuda, routine));
+  kernels.emplace_back(core::make_kernel<AdamW>("cuda.table", DeviceKind::cuda, routine));
 }
 
 }  // namespace dlops::cuda

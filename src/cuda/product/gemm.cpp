@@ -45,6 +45,7 @@ class TileLauncher {
                       .chains = static_cast<unsigned>(parts.chains),
                       .part_chains = static_cast<unsigned>(parts.chains_each),
                       .whole_units = tiles * static_cast<unsigned>(parts.count),
+                      .only_if = plan_.only_if,
                       .stores_quads = has_aligned_quads(product.out.c, product.n)};
     if (plan_.sharers > 0) {
       share_last_rounds(launch, parts.count, plan_.sharers);

@@ -12,6 +12,9 @@ void multiply_planned(const numerics::Product& product, core::Workspace workspac
 /// The same for views of any dtypes, by way of f32 copies of those that are not.
 void multiply_widened(const numerics::MixedProduct& product, core::Workspace workspace);
 
+/// The same for factors that are all f16 or all bf16, in the GPU's native math.
+void multiply_on_tensor_cores(const numerics::MixedProduct& product, core::Workspace workspace);
+
 /// A Safe matrix product in tiles, by a given plan.
 void multiply(const numerics::Product& product, const Plan& plan, core::Workspace& workspace);
 

@@ -4,7 +4,7 @@
 #include "core/lowering/product.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/product/gemm.hpp"
-#include "cuda/product/hopper/plan.hpp"
+#include "cuda/product/tensor/plan.hpp"
 
 namespace dlops::cuda {
 
@@ -25,14 +25,14 @@ std::string describe(const Plan& plan) {
 
 template <class Op>
 Kernel<Op> planned_kernel() {
-  return core::with_narrow_floats(core::make_product_kernel<Op>(
+  return core::make_product_kernel<Op>(
       "cuda.planned", DeviceKind::cuda, multiply_widened, activation_backward,
       [](const numerics::MixedProduct& product, const Stream& stream) -> std::string {
         if (!product.a.data.is_f32() || !product.b.data.is_f32()) return "on copies in f32";
         const Gpu& gpu = stream_of(stream.state()).gpu;
         return is_small_vector_product(product, gpu) ? vector_plan
                                                      : describe(best_plan(product, gpu));
-      }));
+      });
 }
 
 /// One strategy under its own name, so that tests and benchmarks reach it whatever the planner
@@ -41,7 +41,7 @@ Kernel<Gemm> fixed_kernel(const Strategy& strategy) {
   const auto plan = [strategy](const Product& product, detail::StreamState& stream) {
     return plan_with(strategy, product, stream_of(stream).gpu);
   };
-  Kernel<Gemm> kernel = core::make_product_kernel<Gemm>(
+  Kernel<Gemm> kernel = core::only_for_f32(core::make_product_kernel<Gemm>(
       "cuda." + strategy.name(), DeviceKind::cuda,
       [plan](const Product& product, core::Workspace workspace) {
         multiply(product, plan(product, workspace.stream()).value(), workspace);
@@ -49,7 +49,7 @@ Kernel<Gemm> fixed_kernel(const Strategy& strategy) {
       activation_backward,
       [plan](const Product& product, const Stream& stream) {
         return describe(plan(product, stream.state()).value());
-      });
+      }));
   core::refuse_products(kernel, [=](const Product& product, const Stream& stream) {
     if (plan(product, stream.state())) return "";
     return fits(strategy, stream_of(stream.state()).gpu)
@@ -60,12 +60,12 @@ Kernel<Gemm> fixed_kernel(const Strategy& strategy) {
 }
 
 Kernel<Gemm> vector_kernel() {
-  Kernel<Gemm> kernel = core::make_product_kernel<Gemm>(
+  Kernel<Gemm> kernel = core::only_for_f32(core::make_product_kernel<Gemm>(
       "cuda.vector", DeviceKind::cuda,
       [](const Product& product, core::Workspace workspace) {
         multiply_vector(product, workspace);
       },
-      activation_backward, [](const Product&, const Stream&) { return vector_plan; });
+      activation_backward, [](const Product&, const Stream&) { return vector_plan; }));
   core::refuse_products(kernel, [](const Product& product, const Stream& stream) {
     return is_small_vector_product(product, stream_of(stream.state()).gpu)
                ? ""
@@ -86,13 +86,15 @@ void multiply_planned(const Product& product, core::Workspace workspace) {
 }
 
 void list_product_kernels(core::KernelList& kernels) {
-  list_cublas_kernels(kernels);
+  tensor::list_kernels(kernels);
   kernels.emplace_back(planned_kernel<Gemm>());
   kernels.emplace_back(planned_kernel<DenseForward>());
   kernels.emplace_back(planned_kernel<DenseBackward>());
   kernels.emplace_back(vector_kernel());
   for (const Strategy& strategy : strategies()) kernels.emplace_back(fixed_kernel(strategy));
-  hopper::list_kernels(kernels);
+  tensor::list_fixed_kernels(kernels);
+  tensor::list_split_kernels(kernels);
+  list_cublas_kernels(kernels);
 }
 
 }  // namespace dlops::cuda

@@ -48,6 +48,8 @@ struct Plan {
   bool transposes;
   int slots;    ///< the blocks that a multiprocessor holds at once
   int sharers;  ///< the blocks that share; 0 unless balanced
+  /// Optional, on the device: the tile kernels do nothing if it is 0.
+  const int* only_if = nullptr;
 
   [[nodiscard]] Strategy strategy() const {
     return {kernel->rows, kernel->columns, split, sharers > 0};

@@ -22,9 +22,46 @@ struct Repacking {
   }
 };
 
-/// A thread writes one piece of a line.
+constexpr int planes = 3;
+
+/// Reads as wide as the address allows.
+template <class Stored, int Width = 16 / sizeof(Stored)>
+__device__ __forceinline__ void read_piece(const Stored* from, Floats<piece>& values) {
+  using Part = Packet<Stored, Width>;
+  if constexpr (Width > 1) {
+    if (reinterpret_cast<std::uintptr_t>(from) % sizeof(Part) != 0)
+      return read_piece<Stored, Width / 2>(from, values);
+  }
+#pragma unroll
+  for (int first = 0; first < piece; first += Width) {
+    const Part part = *reinterpret_cast<const Part*>(from + first);
+#pragma unroll
+    for (int i = 0; i < Width; ++i) values.at[first + i] = widen(part.at[i]);
+  }
+}
+
+/// False if the planes cannot stand for the values.
+__device__ __forceinline__ bool store_planes(numerics::Bf16* to, std::int64_t stride,
+                                             Floats<piece> values) {
+  bool fits = true;
+#pragma unroll
+  for (const float value : values.at) fits &= fabsf(value) < 0x1p56F;
+#pragma unroll
+  for (int plane = 0; plane < planes; ++plane) {
+    const auto part = packet_of<numerics::Bf16>(values);
+    *reinterpret_cast<Packet<numerics::Bf16, piece>*>(to + (plane * stride)) = part;
+#pragma unroll
+    for (int i = 0; i < piece; ++i) values.at[i] -= widen(part.at[i]);
+  }
+#pragma unroll
+  for (const float rest : values.at) fits &= rest == 0.0F;
+  return fits;
+}
+
+/// A thread writes one piece of a line: with `is_unfit`, in each plane.
 __global__ void __launch_bounds__(repack_threads)
-    repack_kernel(const __grid_constant__ Repacking a, const __grid_constant__ Repacking b) {
+    repack_kernel(const __grid_constant__ Repacking a, const __grid_constant__ Repacking b,
+                  int* is_unfit) {
   const bool is_a = blockIdx.x < a.blocks();
   const Repacking& own = is_a ? a : b;
   const std::int64_t index = grid_thread_index() - (is_a ? 0 : a.blocks() * repack_threads);
@@ -39,18 +76,24 @@ __global__ void __launch_bounds__(repack_threads)
 
   Floats<piece> values;
   numerics::with_float_type(from.dtype, [&](auto zero) {
+    if (own.from.column_stride == 1 && first + piece <= own.length)
+      return read_piece(from.as<decltype(zero)>(), values);
 #pragma unroll
     for (int i = 0; i < piece; ++i) {
       values.at[i] = widen(
           first + i < own.length ? from.as<decltype(zero)>()[i * own.from.column_stride] : zero);
     }
   });
-  store(own.to + (index * piece), values);
+  if (is_unfit == nullptr) return store(own.to + (index * piece), values);
+  const std::int64_t plane = own.inner_batch * own.lines * own.line_pieces * piece;
+  if (!store_planes(own.to.as<numerics::Bf16>() + (index * piece) + (rest * (planes - 1) * plane),
+                    plane, values))
+    *static_cast<volatile int*>(is_unfit) = 1;
 }
 
 /// Points `operand` at its copy. What a batch shares is copied once.
 Repacking plan_repacking(Operand& operand, std::int64_t rows, const numerics::MixedProduct& product,
-                         DType dtype, core::Workspace& workspace) {
+                         DType dtype, int copies, core::Workspace& workspace) {
   const bool along_terms = runs_along_terms(operand);
   const std::int64_t length = along_terms ? product.k : rows;
   const std::int64_t lines = along_terms ? rows : product.k;
@@ -60,14 +103,16 @@ Repacking plan_repacking(Operand& operand, std::int64_t rows, const numerics::Mi
   const std::int64_t elements = outer * inner * lines * pitch;
   const Repacking repacking{
       along_terms ? operand : operand.transposed(),
-      {workspace.take<std::byte>(elements * static_cast<std::int64_t>(size_of(dtype))), dtype},
+      {workspace.take<std::byte>(copies * elements * static_cast<std::int64_t>(size_of(dtype))),
+       dtype},
       length,
       pitch / piece,
       lines,
       inner,
       elements / piece};
   const Operand copy{repacking.to, lines == 1 ? 0 : pitch, length == 1 ? 0 : 1,
-                     outer == 1 ? 0 : inner * lines * pitch, inner == 1 ? 0 : lines * pitch};
+                     outer * copies == 1 ? 0 : inner * lines * pitch,
+                     inner == 1 ? 0 : lines * pitch};
   operand = along_terms ? copy : copy.transposed();
   return repacking;
 }
@@ -80,12 +125,22 @@ void repack_operands(numerics::MixedProduct& product, DType dtype,
   const auto repacking_of = [&](Operand& operand, std::int64_t rows) {
     return suits(operand, rows, product.k, dtype)
                ? Repacking{}
-               : plan_repacking(operand, rows, product, dtype, workspace);
+               : plan_repacking(operand, rows, product, dtype, 1, workspace);
   };
   const Repacking a = repacking_of(product.a, product.m);
   const Repacking b = repacking_of(product.b, product.n);
   if (!workspace.sizing() && a.pieces + b.pieces > 0)
-    stream_of(workspace).launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b);
+    stream_of(workspace).launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b,
+                                nullptr);
+}
+
+void split_operands(numerics::MixedProduct& product, int* is_unfit, core::Workspace& workspace) {
+  const Repacking a = plan_repacking(product.a, product.m, product, DType::bf16, planes, workspace);
+  const Repacking b = plan_repacking(product.b, product.n, product, DType::bf16, planes, workspace);
+  if (workspace.sizing()) return;
+  const CudaStream& stream = stream_of(workspace);
+  check(cudaMemsetAsync(is_unfit, 0, sizeof(int), stream.native()), "clear a flag");
+  stream.launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b, is_unfit);
 }
 
 }  // namespace dlops::cuda

@@ -49,6 +49,10 @@ __global__ void __launch_bounds__(Shape::threads, Shape::min_blocks)
   auto* const stages = reinterpret_cast<float*>(shared);
   float* const sums = stages + (Shape::stages * Shape::stage_floats);
   const numerics::Product& product = launch.product;
+  if (launch.only_if != nullptr) {
+    await_inputs();
+    if (*launch.only_if == 0) return;
+  }
   TileMultiplier<Shape> multiplier(stages, sums);
   Schedule schedule(launch);
   do {

@@ -43,6 +43,7 @@ struct TileLaunch {
   float* handover = nullptr;  ///< a tile of floats for each sharing block
   unsigned* handover_flags = nullptr;
 
+  const int* only_if;  ///< as in Plan
   bool stores_quads;
 };
 

@@ -95,13 +95,13 @@ void drop(const numerics::DropoutProblem& problem, detail::StreamState& state) {
 }
 
 void list_random_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::with_narrow_floats(
-      core::make_kernel<FillUniform>("cuda.philox", DeviceKind::cuda, fill<FillUniform>)));
-  kernels.emplace_back(core::with_narrow_floats(
-      core::make_kernel<FillNormal>("cuda.philox", DeviceKind::cuda, fill<FillNormal>)));
-  kernels.emplace_back(core::with_narrow_floats(core::make_kernel<Dropout>(
+  kernels.emplace_back(
+      core::make_kernel<FillUniform>("cuda.philox", DeviceKind::cuda, fill<FillUniform>));
+  kernels.emplace_back(
+      core::make_kernel<FillNormal>("cuda.philox", DeviceKind::cuda, fill<FillNormal>));
+  kernels.emplace_back(core::make_kernel<Dropout>(
       "cuda.philox", DeviceKind::cuda,
-      [](const Dropout& op, core::Workspace workspace) { core::lower(op, workspace, drop); })));
+      [](const Dropout& op, core::Workspace workspace) { core::lower(op, workspace, drop); }));
 }
 
 }  // namespace dlops::cuda

@@ -51,13 +51,15 @@ Gpu::Gpu(int device) : index(device) {
   multiprocessors = properties.multiProcessorCount;
   max_shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
   multiprocessor_shared_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor);
-  is_hopper = properties.major == 9 && properties.minor == 0;
+  capability = (10 * properties.major) + properties.minor;
+  is_hopper = capability == 90;
   launches_at_once = properties.cooperativeLaunch != 0;
 
   cudaFuncAttributes probe{};
   check(cudaFuncGetAttributes(&probe, probe_kernel()),
         fmt::format("load kernels for the {} (does CMAKE_CUDA_ARCHITECTURES cover {}{}?)", name,
                     properties.major, properties.minor));
+  has_mma = probe.ptxVersion >= 80;
   launches_early = probe.ptxVersion >= 90;
 
   bus_id = fmt::format("{:08x}:{:02x}:{:02x}.0", properties.pciDomainID, properties.pciBusID,

@@ -56,7 +56,9 @@ class Gpu {
   int index;
   std::string name, bus_id;
   bool ecc_enabled = false;
+  int capability = 0;  ///< 90 for 9.0
   bool is_hopper = false;
+  bool has_mma = false;     ///< whether its code in this build has `add_product`
   bool prefetches = false;  ///< managed memory
   int multiprocessors = 0;
   int max_shared_bytes = 0;  ///< for a block

@@ -64,6 +64,7 @@ class CudaStream final : public detail::StreamState {
   std::shared_ptr<const core::Fence> new_fence(bool timed) override;
   [[nodiscard]] bool idle() const override;
   void wait_for(const core::Fence& fence) override;
+  void delay(std::chrono::nanoseconds time) override;
 
   [[nodiscard]] core::MemoryKind kind_of(std::span<const std::byte> memory) const override;
   void transfer(const void* source, void* destination, std::size_t bytes) override;

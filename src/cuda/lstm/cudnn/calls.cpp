@@ -61,19 +61,18 @@ cudnnHandle_t handle_of(CudaStream& stream) {
   return handle;
 }
 
-Network::Network(cudnnHandle_t handle, cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes)
+Network::Network(cudnnHandle_t handle, Method method, const core::LstmSizes& sizes)
     : dropout(created(cudnnCreateDropoutDescriptor, cudnnDestroyDropoutDescriptor)),
       descriptor(created(cudnnCreateRNNDescriptor, cudnnDestroyRNNDescriptor)) {
   check(cudnnSetDropoutDescriptor(dropout.get(), handle, 0, nullptr, 0, 0), "turn dropout off");
-  // The default math would allow TF32.
-  check(cudnnSetRNNDescriptor_v8(descriptor.get(), algorithm, CUDNN_LSTM, CUDNN_RNN_DOUBLE_BIAS,
-                                 sizes.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
-                                 CUDNN_LINEAR_INPUT, CUDNN_DATA_FLOAT, CUDNN_DATA_FLOAT,
-                                 CUDNN_FMA_MATH, narrow(sizes.inputs), narrow(sizes.hidden),
-                                 narrow(sizes.width), narrow(sizes.layers), dropout.get(),
-                                 CUDNN_RNN_PADDED_IO_DISABLED),
+  check(cudnnSetRNNDescriptor_v8(
+            descriptor.get(), method.algorithm, CUDNN_LSTM, CUDNN_RNN_DOUBLE_BIAS,
+            sizes.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT,
+            CUDNN_DATA_FLOAT, CUDNN_DATA_FLOAT, method.math, narrow(sizes.inputs),
+            narrow(sizes.hidden), narrow(sizes.width), narrow(sizes.layers), dropout.get(),
+            CUDNN_RNN_PADDED_IO_DISABLED),
         "describe an LSTM");
-  if (algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC)
+  if (method.algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC)
     check(cudnnBuildRNNDynamic(handle, descriptor.get(), narrow(sizes.samples)), "compile an LSTM");
 }
 

@@ -17,10 +17,15 @@ void check(cudnnStatus_t status, std::string_view action);
 /// The stream's, set to enqueue on it.
 cudnnHandle_t handle_of(CudaStream& stream);
 
-/// An algorithm for layers of some sizes, in true fp32.
+struct Method {
+  cudnnRNNAlgo_t algorithm;
+  cudnnMathType_t math = CUDNN_FMA_MATH;  ///< the default math would allow TF32
+};
+
+/// A method for layers of some sizes, on arrays in f32.
 struct Network {
   /// The dynamic algorithm is compiled here, for the size of the batch.
-  Network(cudnnHandle_t handle, cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes);
+  Network(cudnnHandle_t handle, Method method, const core::LstmSizes& sizes);
 
   std::shared_ptr<cudnnDropoutStruct> dropout;
   std::shared_ptr<cudnnRNNStruct> descriptor;

@@ -14,17 +14,21 @@ namespace {
 constexpr std::int64_t most_steps = 65535;
 
 struct Algorithm {
-  cudnnRNNAlgo_t id;
+  cudnn::Method method;
   std::string name;
 
   /// The persistent algorithms multiply in fp32, but their activations are less exact.
   [[nodiscard]] Guarantee guarantee() const {
-    return id == CUDNN_RNN_ALGO_STANDARD ? Guarantee::accurate : Guarantee::approximate;
+    return method.algorithm == CUDNN_RNN_ALGO_STANDARD ? Guarantee::accurate
+                                                       : Guarantee::approximate;
+  }
+  [[nodiscard]] Math math() const {
+    return method.math == CUDNN_FMA_MATH ? Math::ieee : Math::tf32;
   }
   [[nodiscard]] std::string format() const { return fmt::format("{} {}", name, cudnnGetVersion()); }
 
   [[nodiscard]] cudnn::Plan plan(const LstmForward& op, detail::StreamState& stream) const {
-    return cudnn::plan_for(id, core::LstmSizes(op), stream_of(stream).gpu);
+    return cudnn::plan_for(method, core::LstmSizes(op), stream_of(stream).gpu);
   }
 
   [[nodiscard]] std::string_view refusal(const LstmForward& op, const Stream& stream) const {
@@ -66,6 +70,7 @@ Kernel<LstmForward> forward_kernel(const Algorithm& algorithm) {
   kernel.saved_bytes = [algorithm](const LstmForward& op, const Stream& stream) {
     return algorithm.plan(op, stream.state()).space.reserve;
   };
+  kernel.math = algorithm.math();
   return kernel;
 }
 
@@ -86,6 +91,7 @@ Kernel<LstmBackward> backward_kernel(const Algorithm& algorithm) {
     const std::string_view reason = core::dtype_refusal(op);
     return reason.empty() ? algorithm.refusal(op.forward, stream) : reason;
   };
+  kernel.math = algorithm.math();
   return kernel;
 }
 
@@ -93,10 +99,11 @@ Kernel<LstmBackward> backward_kernel(const Algorithm& algorithm) {
 
 void list_cudnn_kernels(core::KernelList& kernels) {
   for (const Algorithm& algorithm :
-       {Algorithm{CUDNN_RNN_ALGO_STANDARD, "cuda.cudnn_standard"},
-        Algorithm{CUDNN_RNN_ALGO_PERSIST_STATIC, "cuda.cudnn_static"},
-        Algorithm{CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H, "cuda.cudnn_small"},
-        Algorithm{CUDNN_RNN_ALGO_PERSIST_DYNAMIC, "cuda.cudnn_dynamic"}}) {
+       {Algorithm{{CUDNN_RNN_ALGO_STANDARD}, "cuda.cudnn_standard"},
+        Algorithm{{CUDNN_RNN_ALGO_STANDARD, CUDNN_DEFAULT_MATH}, "cuda.cudnn_tf32"},
+        Algorithm{{CUDNN_RNN_ALGO_PERSIST_STATIC}, "cuda.cudnn_static"},
+        Algorithm{{CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H}, "cuda.cudnn_small"},
+        Algorithm{{CUDNN_RNN_ALGO_PERSIST_DYNAMIC}, "cuda.cudnn_dynamic"}}) {
     kernels.emplace_back(forward_kernel(algorithm));
     kernels.emplace_back(backward_kernel(algorithm));
   }

@@ -12,12 +12,12 @@ namespace {
 
 constexpr std::size_t most_plans = 4096;
 
-using Key = std::array<std::int64_t, 9>;
+using Key = std::array<std::int64_t, 10>;
 
-Key key_of(const Gpu& gpu, cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes,
-           std::int64_t steps, std::int64_t samples) {
-  return {gpu.index,    algorithm,   steps,        samples,         sizes.inputs,
-          sizes.hidden, sizes.width, sizes.layers, sizes.directions};
+Key key_of(const Gpu& gpu, Method method, const core::LstmSizes& sizes, std::int64_t steps,
+           std::int64_t samples) {
+  return {gpu.index,    method.algorithm, method.math, steps,        samples,
+          sizes.inputs, sizes.hidden,     sizes.width, sizes.layers, sizes.directions};
 }
 
 /// A stream whose work is captured and thrown away.
@@ -71,28 +71,28 @@ void rehearse(cudnnHandle_t handle, const Calls& calls, const core::LstmSizes& s
 
 class Planner {
  public:
-  Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, Gpu& gpu) {
-    const Key key = key_of(gpu, algorithm, sizes, sizes.steps, sizes.samples);
+  Plan plan_for(Method method, const core::LstmSizes& sizes, Gpu& gpu) {
+    const Key key = key_of(gpu, method, sizes, sizes.steps, sizes.samples);
     const std::scoped_lock lock(mutex_);
     if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
     if (plans_.size() >= most_plans) plans_.clear();
     try {
-      return plans_[key] = new_plan(algorithm, sizes, gpu);
+      return plans_[key] = new_plan(method, sizes, gpu);
     } catch (const Unsupported&) {
       return plans_[key] = {};
     }
   }
 
  private:
-  Plan new_plan(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, Gpu& gpu) {
+  Plan new_plan(Method method, const core::LstmSizes& sizes, Gpu& gpu) {
     const RelaxedCapture relaxed;
     cudnnHandle_t& handle = handles_[gpu.index];
     if (handle == nullptr) check(cudnnCreate(&handle), "start");
-    const bool is_compiled = algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC;
-    const Key key = key_of(gpu, algorithm, sizes, 0, is_compiled ? sizes.samples : 0);
-    const Network& network = networks_.try_emplace(key, handle, algorithm, sizes).first->second;
+    const bool is_compiled = method.algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC;
+    const Key key = key_of(gpu, method, sizes, 0, is_compiled ? sizes.samples : 0);
+    const Network& network = networks_.try_emplace(key, handle, method, sizes).first->second;
     const Calls calls(handle, network, sizes);
-    if (algorithm != CUDNN_RNN_ALGO_STANDARD) rehearse(handle, calls, sizes, gpu);
+    if (method.algorithm != CUDNN_RNN_ALGO_STANDARD) rehearse(handle, calls, sizes, gpu);
     return {&network, calls.space()};
   }
 
@@ -104,9 +104,9 @@ class Planner {
 
 }  // namespace
 
-Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, Gpu& gpu) {
+Plan plan_for(Method method, const core::LstmSizes& sizes, Gpu& gpu) {
   static auto* const planner = new Planner;
-  return planner->plan_for(algorithm, sizes, gpu);
+  return planner->plan_for(method, sizes, gpu);
 }
 
 }  // namespace dlops::cuda::cudnn

@@ -10,6 +10,6 @@ struct Plan {
 };
 
 /// The sizes must fit cuDNN's integers. The first call for a problem may be slow.
-Plan plan_for(cudnnRNNAlgo_t algorithm, const core::LstmSizes& sizes, Gpu& gpu);
+Plan plan_for(Method method, const core::LstmSizes& sizes, Gpu& gpu);
 
 }  // namespace dlops::cuda::cudnn

@@ -2,6 +2,7 @@
 // folds the chains of one unit's gates, computes that unit, and posts its output to all. Where a
 // block has few units, a warp takes a stack of several samples at once.
 
+#include "cuda/any_float.cuh"
 #include "cuda/lstm/lstm.hpp"
 #include "cuda/lstm/persistent/walk.cuh"
 
@@ -136,7 +137,8 @@ class Forward {
         desk_.sums + (row * Weights::sample_sums) + column_, cut_.columns, cut_.chains);
     const Gates gates = numerics::gates_of(from_input, gates_in(from_state), bias_);
     const float cell = numerics::next_cell(gates, earlier_cell);
-    const float output = numerics::cell_output(gates.output, numerics::tanh(cell));
+    float output = numerics::cell_output(gates.output, numerics::tanh(cell));
+    if (problem_.output_dtype != DType::f32) output = rounded(problem_.output_dtype, output);
     if (goes_on) post(row, is_real ? output : earlier_output);
 
     if (is_real) {

@@ -15,13 +15,6 @@ inline constexpr int multipliers = 256;
 inline constexpr int stewards = 4;
 inline constexpr int steward_lanes = 32;
 inline constexpr int most_party_samples = 8;
-/// A band is this many neighbouring units.
-inline constexpr int band_units = chain_terms;
-inline constexpr int most_bands = 16;
-
-DLOPS_SHARED int bands_of(std::int64_t hidden) {
-  return static_cast<int>(numerics::ceil_div(hidden, band_units));
-}
 
 /// A block has every chain of the four gates of a few units, at most one for each lane.
 inline WeightCut forward_cut(std::int64_t hidden) {

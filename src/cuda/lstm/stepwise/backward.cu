@@ -59,7 +59,12 @@ struct BackWalk {
 
     const Gates arguments = is_real ? found.arguments : Gates{};
     store(recurrent.terms_of(row) + (gate_count * unit), quad_of(arguments));
-    arguments.store(arrays.grad_gates.row(step, sample) + unit, problem.hidden);
+    if (problem.factors == DType::f32) {
+      arguments.store(arrays.grad_gates.at(step, sample) + unit, problem.hidden);
+    } else {
+      store_gates(arrays.narrow_grad_gates.at(step, sample) + unit, problem.hidden,
+                  narrow_gates(problem.factors == DType::f16, arguments));
+    }
     if (is_real) grad_cell_of(row, unit) = found.earlier_cell;
     if (!problem.projects) return;
     arrays.unprojected.row(step, sample)[unit] =

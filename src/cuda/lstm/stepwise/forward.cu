@@ -1,3 +1,4 @@
+#include "cuda/any_float.cuh"
 #include "cuda/lstm/lstm.hpp"
 #include "cuda/lstm/stepwise/product.cuh"
 
@@ -29,6 +30,7 @@ struct Walk {
 
   __device__ void put_output(std::int64_t row, std::int64_t column, bool is_real,
                              float output) const {
+    output = rounded(problem.output_dtype, output);
     if (is_real) recurrent.terms_of(row)[column] = output;
     own(row).y.row(step_of(row), slab.sample_of(row))[column] = is_real ? output : 0.0F;
   }

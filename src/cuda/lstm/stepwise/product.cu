@@ -15,18 +15,69 @@ constexpr int block_threads = block_chains * warp_threads;
 constexpr int resident_blocks = 3;
 constexpr int batch_samples = 8;
 
-using Weights = HeldWeights<block_threads>;
+constexpr int sample_sums = block_chains * block_columns;
+
+/// These two take the terms of the warp's chain, and the block's sums.
+class ScalarMultiplier {
+ public:
+  __device__ __forceinline__ ScalarMultiplier(const StepProduct& product, int /*tile*/,
+                                              int /*chain*/)
+      : weights_(product.weights, (blockIdx.z * product.cut.blocks()) + blockIdx.x) {}
+
+  __device__ __forceinline__ void multiply(const float* terms, float* sums, int samples) const {
+    weights_.multiply(terms, chain_terms, sums + (thread_index() * thread_columns), samples);
+  }
+
+ private:
+  HeldWeights<block_threads> weights_;
+};
+
+class TensorMultiplier {
+ public:
+  __device__ __forceinline__ TensorMultiplier(const StepProduct& product, int tile, int chain)
+      : is_f16_(product.fragments.is_f16) {
+#pragma unroll
+    for (int i = 0; i < tiles; ++i)
+      weights_[i] = product.fragments.load(static_cast<int>(blockIdx.z), (tile * tiles) + i, chain);
+  }
+
+  __device__ __forceinline__ void multiply(const float* terms, float* sums, int /*samples*/) const {
+    static_assert(batch_samples == mma_columns);
+    const int lane = thread_index() % warp_threads;
+    sums += (thread_index() / warp_threads * block_columns) + place_of_lane(sample_sums);
+    with_constant(is_f16_, [&](auto is_f16) {
+      ChainTerms narrow;
+#pragma unroll
+      for (int i = 0; i < chain_products; ++i) {
+        const Floats<4> four =
+            load<4>(terms + (lane / 4 * chain_terms) + (i * mma_terms) + (4 * (lane % 4)));
+        narrow.at[i] = narrow_gates(is_f16, gates_in(four));
+      }
+#pragma unroll
+      for (int i = 0; i < tiles; ++i)
+        store_tile(sums + (i * mma_rows), sample_sums,
+                   chain_sums<is_f16.value>(weights_[i], narrow));
+    });
+  }
+
+ private:
+  static constexpr int tiles = block_columns / mma_rows;
+
+  ChainWeights weights_[tiles];
+  bool is_f16_;
+};
 
 /// The grid is the cut's blocks by slices by directions.
+template <class Multiplier>
 __global__ void __launch_bounds__(block_threads, resident_blocks)
     product_kernel(const __grid_constant__ StepProduct product, int samples, int slice_samples) {
   __shared__ __align__(16) float terms[2][block_chains][batch_samples][chain_terms];
-  __shared__ __align__(16) float sums[2][batch_samples][Weights::sample_sums];
+  __shared__ __align__(16) float sums[2][batch_samples][sample_sums];
   const WeightCut& cut = product.cut;
-  const Weights weights(product.weights, (blockIdx.z * cut.blocks()) + blockIdx.x);
   const int group = static_cast<int>(blockIdx.x) % cut.groups;
   const int tile = static_cast<int>(blockIdx.x) / cut.groups;
   const int chain = thread_index() / warp_threads;
+  const Multiplier weights(product, tile, (group * block_chains) + chain);
   const int quad = 4 * (thread_index() % chain_quads);
   const int top =
       (static_cast<int>(blockIdx.z) * samples) + (static_cast<int>(blockIdx.y) * slice_samples);
@@ -54,9 +105,7 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
       await_own_copy_groups<0>();
     }
     __syncwarp();
-    weights.multiply(terms[buffer][chain][0], chain_terms,
-                     &sums[buffer][0][thread_index() * thread_columns],
-                     min(end - first, batch_samples));
+    weights.multiply(terms[buffer][chain][0], sums[buffer][0], min(end - first, batch_samples));
     __syncthreads();
     static_assert(batch_samples * block_columns == 4 * block_threads &&
                   block_columns == chain_terms);
@@ -79,13 +128,15 @@ void StepProduct::launch(const CudaStream& stream, const Slab& slab) const {
   // Each slice loads the weights again, so there are only as many as fill the GPU.
   const std::int64_t slices =
       std::max<std::int64_t>(2 * stream.gpu.multiprocessors / (cut.blocks() * slab.directions), 1);
-  int slice_samples =
-      static_cast<int>(numerics::round_up(numerics::ceil_div(slab.samples, slices), 2));
+  int slice_samples = static_cast<int>(numerics::round_up(numerics::ceil_div(slab.samples, slices),
+                                                          on_tensor_cores ? batch_samples : 2));
   const dim3 grid(CudaStream::grid_of(cut.blocks()).x,
                   numerics::ceil_div(slab.samples, slice_samples), slab.directions);
   void* arguments[] = {const_cast<StepProduct*>(this), const_cast<int*>(&slab.samples),
                        &slice_samples};
-  stream.launch(reinterpret_cast<const void*>(product_kernel), grid, block_threads, 0, arguments);
+  const auto kernel =
+      on_tensor_cores ? product_kernel<TensorMultiplier> : product_kernel<ScalarMultiplier>;
+  stream.launch(reinterpret_cast<const void*>(kernel), grid, block_threads, 0, arguments);
 }
 
 }  // namespace dlops::cuda::lstm::stepwise

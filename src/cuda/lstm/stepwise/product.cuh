@@ -4,6 +4,7 @@
 // before it writes its terms, and the one after it finishes its sums.
 
 #include "cuda/lstm/each_element.cuh"
+#include "cuda/lstm/fragments.cuh"
 #include "cuda/lstm/held_weights.cuh"
 #include "numerics/tree.hpp"
 
@@ -39,10 +40,21 @@ struct StepProduct {
   template <class Problem>
   StepProduct(const Problem& problem, int product, core::Workspace& workspace)
       : cut(product < problem.products() ? cut_of(problem.weights(product, 0)) : cut_of({})),
-        weights(product < problem.products() ? pack_weights(problem, product, cut, workspace)
-                                             : nullptr),
         terms(workspace.take<float>(Slab(problem, 0).rows() * row_terms())),
-        subtrees(workspace.take<float>(Slab(problem, 0).rows() * cut.groups * row_columns())) {}
+        subtrees(workspace.take<float>(Slab(problem, 0).rows() * cut.groups * row_columns())),
+        on_tensor_cores(problem.factors != DType::f32) {
+    if (product >= problem.products()) return;
+    if (on_tensor_cores) {
+      fragments = {{problem.weights(product, 0), problem.weights(product, 1)},
+                   problem.direction_count,
+                   problem.factors,
+                   row_columns(),
+                   cut.groups * cut.chains,
+                   workspace};
+    } else {
+      weights = pack_weights(problem, product, cut, workspace);
+    }
+  }
 
   /// Some other kernel must lie between the constructor and this.
   void launch(const CudaStream& stream, const Slab& slab) const;
@@ -79,9 +91,11 @@ struct StepProduct {
   }
 
   WeightCut cut;
-  const Floats<4>* weights;
   float* terms;
   float* subtrees;
+  bool on_tensor_cores;
+  const Floats<4>* weights = nullptr;
+  Fragments fragments;  ///< instead, on tensor cores
 
  private:
   static WeightCut cut_of(const numerics::StepWeights& weights);

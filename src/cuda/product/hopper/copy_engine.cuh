@@ -3,10 +3,10 @@
 // Hopper's tensor copies, and the barriers that they complete on. Shared memory is named by its
 // 32-bit addresses.
 
-#include "cuda/device.cuh"
 #include "cuda/product/hopper/tile_launch.hpp"
+#include "cuda/product/tensor/unit.cuh"
 
-namespace dlops::cuda::hopper {
+namespace dlops::cuda::tensor {
 
 __device__ __forceinline__ unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
@@ -45,10 +45,9 @@ __device__ __forceinline__ void prefetch_map(const MappedMatrix& matrix) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&matrix.map) : "memory");
 }
 
-/// A place in a batch.
-struct Item {
-  int inner, outer;
-};
+__device__ __forceinline__ Item item_in(const MappedMatrix& matrix, Item item, int plane) {
+  return {item.inner * matrix.inner_step, (item.outer * matrix.outer_step) + plane};
+}
 
 /// What lies outside the matrix arrives as zeros.
 __device__ __forceinline__ void load_box(unsigned to, const MappedMatrix& matrix, int along,
@@ -56,8 +55,8 @@ __device__ __forceinline__ void load_box(unsigned to, const MappedMatrix& matrix
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(to),
-      "l"(&matrix.map), "r"(along), "r"(across), "r"(item.inner * matrix.inner_step),
-      "r"(item.outer * matrix.outer_step), "r"(arrival.address)
+      "l"(&matrix.map), "r"(along), "r"(across), "r"(item.inner), "r"(item.outer),
+      "r"(arrival.address)
       : "memory");
 }
 
@@ -77,4 +76,4 @@ __device__ __forceinline__ void await_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
-}  // namespace dlops::cuda::hopper
+}  // namespace dlops::cuda::tensor

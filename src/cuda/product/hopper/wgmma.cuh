@@ -4,12 +4,7 @@
 
 #include "cuda/product/hopper/copy_engine.cuh"
 
-namespace dlops::cuda::hopper {
-
-/// A warp has 16 rows. Of each eight columns, a lane has two neighbours in row `lane / 4`, and then
-/// the same two eight rows down.
-template <int Columns>
-using Sums = float[Columns / 2];
+namespace dlops::cuda::tensor {
 
 /// How an operand lies in a stage: as swizzled rows of 64 terms, or as squares that each have a
 /// row for every term.
@@ -47,11 +42,12 @@ struct StagedOperand {
 #define DLOPS_SUMS_32(i) DLOPS_SUMS_16(i), DLOPS_SUMS_16((i) + 16)
 #define DLOPS_SUMS_64(i) DLOPS_SUMS_32(i), DLOPS_SUMS_32((i) + 32)
 #define DLOPS_SUMS_128(i) DLOPS_SUMS_64(i), DLOPS_SUMS_64((i) + 64)
-#define DLOPS_WGMMA_OF(type, columns, count, operands)                               \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type \
-               " {" DLOPS_NAMES_##count "}, " operands ";"                           \
-               : DLOPS_SUMS_##count(0)                                               \
-               : "l"(a), "l"(b), "n"(ATermsAdjacent ? 0 : 1), "n"(BTermsAdjacent ? 0 : 1))
+#define DLOPS_WGMMA_OF(type, columns, count, operands)                                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type       \
+               " {" DLOPS_NAMES_##count "}, " operands ";"                                 \
+               : DLOPS_SUMS_##count(0)                                                     \
+               : "l"(a), "l"(b), "n"(ATermsAdjacent ? 0 : 1), "n"(BTermsAdjacent ? 0 : 1), \
+                 "n"(Adds ? 1 : 0))
 #define DLOPS_WGMMA(...)                 \
   if constexpr (IsF16) {                 \
     DLOPS_WGMMA_OF("f16", __VA_ARGS__);  \
@@ -59,16 +55,30 @@ struct StagedOperand {
     DLOPS_WGMMA_OF("bf16", __VA_ARGS__); \
   }
 
-/// Starts to add the product to `sums`.
-template <int Columns, bool IsF16, bool ATermsAdjacent, bool BTermsAdjacent>
+/// Starts to add the product to `sums`, or to put it there.
+template <int Columns, bool IsF16, bool ATermsAdjacent, bool BTermsAdjacent, bool Adds = true>
 __device__ __forceinline__ void multiply_async(Sums<Columns>& sums, std::uint64_t a,
                                                std::uint64_t b) {
   if constexpr (Columns == 64) {
-    DLOPS_WGMMA(64, 32, "%32, %33, 1, 1, 1, %34, %35")
+    DLOPS_WGMMA(64, 32, "%32, %33, %36, 1, 1, %34, %35")
   } else if constexpr (Columns == 128) {
-    DLOPS_WGMMA(128, 64, "%64, %65, 1, 1, 1, %66, %67")
+    DLOPS_WGMMA(128, 64, "%64, %65, %68, 1, 1, %66, %67")
   } else {
-    DLOPS_WGMMA(256, 128, "%128, %129, 1, 1, 1, %130, %131")
+    DLOPS_WGMMA(256, 128, "%128, %129, %132, 1, 1, %130, %131")
+  }
+}
+
+/// The same for all the terms of a stage, whose operands lie at these addresses.
+template <int Columns, bool IsF16, bool ATermsAdjacent, bool BTermsAdjacent, bool Adds = true>
+__device__ __forceinline__ void multiply_stage(Sums<Columns>& sums, unsigned a, unsigned b) {
+  using A = StagedOperand<ATermsAdjacent>;
+  using B = StagedOperand<BTermsAdjacent>;
+  multiply_async<Columns, IsF16, ATermsAdjacent, BTermsAdjacent, Adds>(sums, A::describe(a),
+                                                                       B::describe(b));
+#pragma unroll
+  for (int i = 1; i < step_terms / 16; ++i) {
+    multiply_async<Columns, IsF16, ATermsAdjacent, BTermsAdjacent>(
+        sums, A::describe(a) + (i * A::step_bytes / 16), B::describe(b) + (i * B::step_bytes / 16));
   }
 }
 
@@ -93,4 +103,4 @@ __device__ __forceinline__ void pin(float (&sums)[Count]) {
   for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
 }
 
-}  // namespace dlops::cuda::hopper
+}  // namespace dlops::cuda::tensor

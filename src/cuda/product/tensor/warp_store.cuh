@@ -3,54 +3,67 @@
 // How a warp takes its 16 rows of a tile through the epilogue, a strip of 64 columns at a time.
 
 #include "cuda/any_float.cuh"
-#include "cuda/product/hopper/wgmma.cuh"
+#include "cuda/mma.cuh"
+#include "cuda/product/tensor/unit.cuh"
 
-namespace dlops::cuda::hopper {
+namespace dlops::cuda::tensor {
 
 template <int Columns>
 class WarpStore {
  public:
-  __device__ WarpStore(const TileLaunch& launch, std::byte* outbox)
-      : launch_(launch), out_(launch.out), outbox_(outbox), lane_(thread_index() % warp_threads) {}
+  __device__ WarpStore(const TileWork& work, std::byte* outbox)
+      : work_(work), out_(work.out), outbox_(outbox), lane_(thread_index() % warp_threads) {}
 
   /// Before the products, so that the bias arrives behind them.
   __device__ __forceinline__ void begin(Item item, int top, int left) {
     item_ = item;
     top_ = top;
     left_ = left;
-    if (launch_.store == Store::any || out_.bias.data == nullptr) return;
+    if (work_.store == Store::any || out_.bias.data == nullptr) return;
 #pragma unroll
     for (int i = 0; i < 2 * strips; ++i)
       bias_[i] =
-          out_.bias(0, min(left + (i / 2 * box_width) + (2 * lane_) + (i % 2), launch_.n - 1));
+          out_.bias(0, min(left + (i / 2 * strip_columns) + (2 * lane_) + (i % 2), work_.n - 1));
   }
 
-  __device__ __forceinline__ void finish(Sums<Columns>& sums, std::int64_t offset) {
-    if (top_ >= launch_.m) return;
+  /// `store_narrow(is_f16)` writes the finished sums under Store::narrow.
+  template <class StoreNarrow>
+  __device__ __forceinline__ void finish(Sums<Columns>& sums, std::int64_t offset,
+                                         const StoreNarrow& store_narrow) const {
+    if (top_ >= work_.m) return;
     const numerics::FloatAddress c = out_.c.item(item_.outer, item_.inner).data + offset;
-    if (launch_.store == Store::any) return store_any(sums, c);
+    if (work_.store == Store::any) return store_any(sums, c);
     scale(sums);
-    if (launch_.store == Store::pairs && out_.beta != 0.0F) add_old(sums, c.as());
+    if (work_.store == Store::pairs && out_.beta != 0.0F) add_old(sums, c.as());
     if (out_.bias.data != nullptr) add_bias(sums);
     if (out_.activation == Activation::relu) {
 #pragma unroll
       for (float& sum : sums) sum = numerics::activate(Activation::relu, sum);
     }
-    if (launch_.store == Store::pairs) {
+    if (work_.store == Store::pairs) {
       for_each_pair(c.as(), [&](float2& pair, int i) { pair = {sums[i], sums[i + 1]}; });
-    } else if (out_.c.data.dtype == DType::f16) {
-      store_boxes<true>(sums);
     } else {
-      store_boxes<false>(sums);
+      with_constant(out_.c.data.dtype == DType::f16, store_narrow);
     }
   }
 
-  /// The copy engine reads the outbox, which ends with the block.
-  __device__ __forceinline__ void drain() const { await_stores<0>(); }
+  /// One way to `store_narrow`.
+  template <bool IsF16>
+  __device__ __forceinline__ void store_narrow_pairs(const Sums<Columns>& sums) const {
+    for_each_pair<unsigned>(
+        out_.c.item(item_.outer, item_.inner).data.as<std::uint16_t>(),
+        [&](unsigned& pair, int i) { pair = narrow_pair<IsF16>(sums[i], sums[i + 1]); });
+  }
+
+  [[nodiscard]] __device__ Item item() const { return item_; }
+  [[nodiscard]] __device__ int top() const { return top_; }
+  [[nodiscard]] __device__ int left() const { return left_; }
+  [[nodiscard]] __device__ const std::byte* outbox() const { return outbox_; }
 
  private:
-  static constexpr int strips = Columns / box_width;
-  static constexpr int strip_sums = box_width / 2;
+  static constexpr int width = Columns < strip_columns ? Columns : strip_columns;
+  static constexpr int strips = Columns / width;
+  static constexpr int strip_sums = width / 2;
 
   __device__ __forceinline__ void scale(Sums<Columns>& sums) const {
 #pragma unroll
@@ -61,14 +74,14 @@ class WarpStore {
   }
 
   /// Calls `body(pair, i)` where `sums[i]` and its neighbour belong.
-  template <class Body>
-  __device__ __forceinline__ void for_each_pair(float* c, const Body& body) const {
+  template <class Pair = float2, class Stored, class Body>
+  __device__ __forceinline__ void for_each_pair(Stored* c, const Body& body) const {
     const int first = left_ + (2 * (lane_ % 4));
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int row = top_ + (lane_ / 4) + (8 * half);
-      auto* const pairs = reinterpret_cast<float2*>(c + (row * out_.c.row_stride) + first);
-      const int room = row < launch_.m ? launch_.n - first : 0;
+      auto* const pairs = reinterpret_cast<Pair*>(c + (row * out_.c.row_stride) + first);
+      const int room = row < work_.m ? work_.n - first : 0;
 #pragma unroll
       for (int eight = 0; eight < Columns / 8; ++eight) {
         if (8 * eight < room) body(pairs[4 * eight], (4 * eight) + (2 * half));
@@ -96,47 +109,9 @@ class WarpStore {
     }
   }
 
-  template <bool IsF16>
-  static __device__ __forceinline__ unsigned narrowed(const float* pair) {
-    unsigned bits = 0;
-    if constexpr (IsF16) {
-      asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
-    } else {
-      asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair[1]), "f"(pair[0]));
-    }
-    return bits;
-  }
-
-  /// The halves of the outbox take turns.
-  template <bool IsF16>
-  __device__ __forceinline__ void store_boxes(const Sums<Columns>& sums) {
-#pragma unroll
-    for (int strip = 0; strip < strips; ++strip) {
-      const int left = left_ + (strip * box_width);
-      if (left >= launch_.n) break;
-      const unsigned box = shared_address(outbox_) + half_;
-      half_ ^= outbox_bytes / 2;
-      await_stores<1>();
-      __syncwarp();
-#pragma unroll
-      for (int sixteen = 0; sixteen < box_width / 16; ++sixteen) {
-        const float* const own = &sums[(strip * strip_sums) + (8 * sixteen)];
-        const int piece = ((2 * sixteen) + (lane_ / 16)) ^ (lane_ % 8);
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                         box + (lane_ % 16 * box_row_bytes) + (16 * piece)),
-                     "r"(narrowed<IsF16>(own)), "r"(narrowed<IsF16>(own + 2)),
-                     "r"(narrowed<IsF16>(own + 4)), "r"(narrowed<IsF16>(own + 6))
-                     : "memory");
-      }
-      publish_to_copy_engine();
-      __syncwarp();
-      if (lane_ == 0) store_box(box, launch_.c, left, top_, item_);
-    }
-  }
-
   /// Swizzled, so that neither a warp's writes nor its reads share a bank.
   [[nodiscard]] __device__ __forceinline__ float* slot(int row, int column) const {
-    return reinterpret_cast<float*>(outbox_) + (row * box_width) + (column ^ (row % 4 * 8));
+    return reinterpret_cast<float*>(outbox_) + (row * strip_columns) + (column ^ (row % 4 * 8));
   }
 
   /// A strip is turned in the outbox, so that the lanes lie along a row, and the long code of the
@@ -144,7 +119,7 @@ class WarpStore {
   __device__ __forceinline__ void store_any(const Sums<Columns>& sums,
                                             numerics::FloatAddress<numerics::AnyFloat> c) const {
 #pragma unroll 1
-    for (int strip = 0; strip < strips && left_ + (strip * box_width) < launch_.n; ++strip) {
+    for (int strip = 0; strip < strips && left_ + (strip * strip_columns) < work_.n; ++strip) {
       __syncwarp();
 #pragma unroll
       for (int each = 0; each < strips; ++each) {
@@ -158,16 +133,16 @@ class WarpStore {
       }
       __syncwarp();
 #pragma unroll 1
-      for (int own = lane_; own < box_width; own += warp_threads) {
-        const int column = left_ + (strip * box_width) + own;
-        if (column < launch_.n) store_column(own, column, c);
+      for (int own = lane_; own < width; own += warp_threads) {
+        const int column = left_ + (strip * strip_columns) + own;
+        if (column < work_.n) store_column(own, column, c);
       }
     }
   }
 
   __device__ __forceinline__ void store_column(int own, int column,
                                                numerics::FloatAddress<numerics::AnyFloat> c) const {
-    const int rows = min(warp_rows, launch_.m - top_);
+    const int rows = min(warp_rows, work_.m - top_);
     const numerics::Matrix<numerics::AnyFloat> item{c, out_.c.row_stride, out_.c.column_stride};
     float values[warp_rows];
 #pragma unroll
@@ -214,14 +189,13 @@ class WarpStore {
     });
   }
 
-  const TileLaunch& launch_;
+  const TileWork& work_;
   const numerics::MixedEpilogue& out_;
   std::byte* outbox_;
   int lane_;
-  unsigned half_ = 0;
   Item item_{};
   int top_ = 0, left_ = 0;
   float bias_[2 * strips] = {};  ///< of two columns in each strip
 };
 
-}  // namespace dlops::cuda::hopper
+}  // namespace dlops::cuda::tensor

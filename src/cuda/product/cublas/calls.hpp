@@ -1,0 +1,53 @@
+#pragma once
+
+// What the kernels that call cuBLAS and cuBLASLt share.
+
+#include <cublas_v2.h>
+
+#include "cuda/product/mixed.hpp"
+
+namespace dlops::cuda::cublas {
+
+/// What cuBLAS asks for on Hopper. Without a workspace it would allocate during a capture.
+inline constexpr std::int64_t workspace_bytes = 32 << 20;
+
+/// `action` completes "cuBLAS failed to ...".
+void check_blas(cublasStatus_t status, std::string_view action);
+
+cublasHandle_t handle_of(CudaStream& stream);
+
+/// A product as cuBLAS sees it. It is column-major, so it computes c's transpose, b · aᵀ.
+struct ColumnMajor {
+  struct Lines {
+    bool terms_adjacent;
+    int pitch;  ///< 0 unless its rows or its columns are packed
+  };
+
+  explicit ColumnMajor(const numerics::MixedProduct& given);
+
+  /// Empty if cuBLAS can take it.
+  [[nodiscard]] std::string_view objection(const Gpu& gpu, bool wants_tensor_cores) const;
+
+  [[nodiscard]] cublasOperation_t first_operation() const {
+    return b.terms_adjacent ? CUBLAS_OP_T : CUBLAS_OP_N;
+  }
+  [[nodiscard]] cublasOperation_t second_operation() const {
+    return a.terms_adjacent ? CUBLAS_OP_N : CUBLAS_OP_T;
+  }
+
+  [[nodiscard]] bool has_epilogue() const {
+    const numerics::MixedEpilogue& out = product.out;
+    return out.bias.data != nullptr || out.preactivation.data != nullptr ||
+           out.activation != Activation::none;
+  }
+  /// Takes c, in f32, through what cuBLAS has left of the epilogue.
+  void finish_in_place(const CudaStream& stream) const;
+
+  numerics::MixedProduct product;  ///< with the rows of c packed, if they can be
+  Lines a, b;
+  int c_pitch;
+};
+
+void list_lt_kernels(core::KernelList& kernels);
+
+}  // namespace dlops::cuda::cublas

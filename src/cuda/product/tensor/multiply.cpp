@@ -1,0 +1,105 @@
+#include "cuda/product/hopper/launch.hpp"
+#include "cuda/product/tensor/plan.hpp"
+
+namespace dlops::cuda {
+
+namespace tensor {
+
+namespace {
+
+using numerics::ceil_div;
+using numerics::MixedProduct;
+
+bool has_aligned_lines(const Operand& operand, std::int64_t rows, std::int64_t terms,
+                       DType factors) {
+  return operand.data.dtype == factors && (has_aligned_rows(operand, rows, terms) ||
+                                           has_aligned_rows(operand.transposed(), terms, rows));
+}
+
+Store store_for(const numerics::MixedEpilogue& out, std::int64_t m, std::int64_t n) {
+  const auto& c = out.c;
+  if (out.activation > Activation::relu || out.preactivation.data != nullptr ||
+      out.bias.row_stride != 0 || c.column_stride != 1)
+    return Store::any;
+  if (!c.data.is_f32())
+    return out.beta == 0.0F && n % 8 == 0 && has_aligned_rows(c, m, n) ? Store::narrow : Store::any;
+  const std::int64_t steps = n | c.row_stride | c.inner_batch_stride | c.outer_batch_stride;
+  return steps % 2 == 0 && reinterpret_cast<std::uintptr_t>(c.data.raw) % 8 == 0 ? Store::pairs
+                                                                                 : Store::any;
+}
+
+void launch_mma(const MixedProduct& product, const TileKernel& kernel, const TileWork& work,
+                const CudaStream& stream) {
+  const bool a_adjacent = has_aligned_rows(product.a, product.m, product.k);
+  const bool b_adjacent = has_aligned_rows(product.b, product.n, product.k);
+  MmaLaunch launch{work,
+                   (a_adjacent ? product.a : product.a.transposed()).as<std::uint16_t>(),
+                   (b_adjacent ? product.b : product.b.transposed()).as<std::uint16_t>(),
+                   a_adjacent,
+                   b_adjacent,
+                   static_cast<int>(product.k)};
+  void* arguments[] = {&launch};
+  stream.launch(kernel.function, CudaStream::grid_of(work.units), kernel.threads,
+                stream.gpu.spreading_shared_bytes(kernel.shared_bytes, work.units), arguments);
+}
+
+void launch_tiles(const MixedProduct& product, const TileKernel& kernel, std::int64_t group_stride,
+                  core::Workspace& workspace) {
+  const TileWork work = work_of(product, kernel.rows, kernel.columns, group_stride);
+  if (kernel.instruction == Instruction::wgmma) {
+    launch_wgmma(product, kernel, work, workspace);
+  } else if (!workspace.sizing()) {
+    launch_mma(product, kernel, work, stream_of(workspace));
+  }
+}
+
+}  // namespace
+
+bool has_aligned_rows(const Operand& matrix, std::int64_t rows, std::int64_t columns) {
+  // The bounds are the copy engine's.
+  const auto is_aligned = [](std::int64_t stride) {
+    return stride >= 0 && stride < std::int64_t{1} << 39 && stride % 8 == 0;
+  };
+  return reinterpret_cast<std::uintptr_t>(matrix.data.raw) % 16 == 0 &&
+         (columns == 1 || matrix.column_stride == 1) && (rows == 1 || matrix.row_stride > 0) &&
+         is_aligned(matrix.row_stride) && is_aligned(matrix.inner_batch_stride) &&
+         is_aligned(matrix.outer_batch_stride);
+}
+
+TileWork work_of(const MixedProduct& product, int tile_rows, int tile_columns,
+                 std::int64_t group_stride) {
+  const std::int64_t tiles = tile_count(tile_rows, tile_columns, product);
+  return {.out = product.out,
+          .m = static_cast<int>(product.m),
+          .n = static_cast<int>(product.n),
+          .steps = static_cast<int>(ceil_div(product.k, step_terms)),
+          .row_tiles = static_cast<unsigned>(ceil_div(product.m, tile_rows)),
+          .column_tiles = static_cast<unsigned>(ceil_div(product.n, tile_columns)),
+          .inner_batch = static_cast<unsigned>(product.inner_batch),
+          .tiles = static_cast<unsigned>(tiles),
+          .units = static_cast<unsigned>(tiles * (group_stride == 0 ? 1 : group_count(product))),
+          .group_stride = group_stride,
+          .store = store_for(product.out, product.m, product.n),
+          .is_f16 = product.factors == DType::f16};
+}
+
+void multiply(const MixedProduct& given, const Plan& plan, core::Workspace workspace) {
+  MixedProduct product = oriented(given);
+  if (product.k > 0) {
+    repack_operands(product, product.factors, has_aligned_lines, workspace);
+    if (!plan.splits) return launch_tiles(product, *plan.kernel, 0, workspace);
+  }
+  const GroupSums sums(product, group_count(product), workspace);
+  MixedProduct parts = product;
+  parts.out = {.c = sums.first};
+  if (product.k > 0) launch_tiles(parts, *plan.kernel, sums.stride, workspace);
+  if (!workspace.sizing()) finish_mixed(product, sums, stream_of(workspace));
+}
+
+}  // namespace tensor
+
+void multiply_on_tensor_cores(const numerics::MixedProduct& product, core::Workspace workspace) {
+  tensor::multiply(product, tensor::best_plan(product, stream_of(workspace).gpu), workspace);
+}
+
+}  // namespace dlops::cuda

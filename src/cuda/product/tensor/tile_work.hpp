@@ -1,0 +1,58 @@
+#pragma once
+
+// What the host tells every tensor-core kernel, and the shapes that both work with.
+
+#include <span>
+
+#include "numerics/product.hpp"
+
+namespace dlops::cuda::tensor {
+
+/// Work is counted in steps of this many terms.
+inline constexpr int step_terms = 64;
+inline constexpr int group_steps = numerics::group_terms / step_terms;
+
+/// A warp's results leave in strips of this size, through its outbox in shared memory.
+inline constexpr int warp_rows = 16;
+inline constexpr int strip_columns = 64;
+inline constexpr int outbox_bytes = warp_rows * strip_columns * 4;
+
+enum class Instruction : std::uint8_t { wgmma, mma };
+
+struct TileKernel {
+  Instruction instruction;
+  int rows, columns;
+  int threads;
+  int shared_bytes;  ///< 0 if it depends on the launch
+  const void* function;
+};
+
+/// Each from the largest tile down.
+std::span<const TileKernel> wgmma_kernels();
+std::span<const TileKernel> mma_kernels();
+
+enum class Store : std::uint8_t {
+  narrow,  ///< 16 bits, in rows that are aligned to 16 bytes
+  pairs,   ///< f32, straight from the registers
+  any,
+};
+
+/// A unit of work is a tile, or with `group_stride` one group of its terms.
+struct TileWork {
+  numerics::MixedEpilogue out;
+  int m, n;
+  int steps;
+  unsigned row_tiles, column_tiles, inner_batch, tiles, units;
+  std::int64_t group_stride;  ///< from one group's sums in `out.c` to the next; 0 if not split
+  Store store;
+  bool is_f16;
+};
+
+/// Each operand has lines that are packed and aligned to 16 bytes.
+struct MmaLaunch : TileWork {
+  numerics::Matrix<const std::uint16_t> a, b;  ///< by line
+  bool a_terms_adjacent, b_terms_adjacent;     ///< rather than rows
+  int k;
+};
+
+}  // namespace dlops::cuda::tensor

@@ -1,0 +1,96 @@
+// An LSTM's training forward settles the kernel of its backward pass, so its contest is of both.
+
+#include "core/entry_points.hpp"
+#include "dlops/ops/lstm.hpp"
+#include "dlops/runtime/tensor.hpp"
+
+namespace dlops::core {
+
+template <>
+void check(const LstmForward& op, Checker& checker);
+
+namespace {
+
+/// The saved state is no view of the stand-in, since each kernel has its own format.
+struct BothPasses {
+  LstmBackward op;
+  LstmSaved* saved;
+  Math math;
+
+  [[nodiscard]] LstmBackward saving() const {
+    LstmBackward whole = op;
+    whole.forward.saved = saved;
+    return whole;
+  }
+};
+
+const BothPasses& passes_of(const void* op) { return *static_cast<const BothPasses*>(op); }
+
+void check_both(const void* passes, Checker& checker) {
+  const LstmBackward& op = passes_of(passes).op;
+  check(op.forward, checker);
+  checker.input("grad_y", op.grad_y);
+  checker.output("grad_x", op.grad_x);
+  for (std::size_t cell = 0; const LstmGradients& each : op.grad_weights) {
+    checker.enter_list("grad_weights", cell++);
+    checker.output("weight_ih", each.weight_ih);
+    checker.output("weight_hh", each.weight_hh);
+  }
+  checker.leave_list();
+}
+
+const void* keep_both(const void* passes, Keeper& keeper) {
+  BothPasses& copy = keeper.keep(passes_of(passes));
+  keeper.keep_list(copy.op.forward.weights);
+  keeper.keep_list(copy.op.grad_weights);
+  return &copy;
+}
+
+OpInterface interface_of_both(const OpInterface& forward) {
+  OpInterface both = forward;
+  both.check = check_both;
+  both.keep = keep_both;
+  both.refusal = [](const AnyKernel& kernel, const void* op, const Stream& stream) {
+    const auto& refusal = kernel.as<LstmForward>().refusal;
+    return refusal ? refusal(passes_of(op).saving().forward, stream) : std::string_view();
+  };
+  both.scratch_bytes = [](const AnyKernel& kernel, const void* op, const Stream& stream) {
+    const auto& bytes = kernel.as<LstmForward>().scratch_bytes;
+    return bytes ? bytes(passes_of(op).saving().forward, stream) : std::size_t{0};
+  };
+  both.launch = [](const AnyKernel& kernel, const void* op, const Stream& stream,
+                   std::span<std::byte> scratch) {
+    const LstmBackward whole = passes_of(op).saving();
+    kernel.as<LstmForward>().launch(whole.forward, stream, scratch);
+    run(stream, whole, {.policy = Policy::Fast, .math = passes_of(op).math});
+  };
+  return both;
+}
+
+/// The stand-in takes only its layout and alignment.
+TensorView packed_like(const ConstTensorView& view) {
+  return {const_cast<void*>(view.data()), view.dtype(), Layout(view.shape()), view.device()};
+}
+
+}  // namespace
+
+template <>
+Call trial_of<LstmForward>(const Call& call, Keeper& keeper) {
+  LstmForward op = *static_cast<const LstmForward*>(call.op);
+  if (op.saved == nullptr) return call;
+  const Tensor& memory = keeper.keep(Tensor(op.saved->memory.shape(), DType::f32, call.stream));
+  op.saved = nullptr;
+  auto& gradients = keeper.keep(std::vector<LstmGradients>());
+  for (const LstmWeights& each : op.weights)
+    gradients.push_back({packed_like(each.weight_ih), packed_like(each.weight_hh)});
+  const BothPasses passes{{.forward = op,
+                           .grad_y = packed_like(op.y),
+                           .grad_x = packed_like(op.x),
+                           .grad_weights = gradients},
+                          &keeper.keep(LstmSaved{memory}),
+                          call.options.math.value_or(current_math())};
+  return {keeper.keep(interface_of_both(call.type)), &keeper.keep(passes), call.stream,
+          call.options};
+}
+
+}  // namespace dlops::core
