@@ -348,17 +348,19 @@ constexpr std::array all_problems{
     with_factors(DType::bf16,
                  problem<dense_backward, Activation::gelu>("gelu in bf16", 0x568c66c044f1ad50)),
     with_factors(DType::bf16,
-                 problem<lstm_forward, 72, 20>("72 units in bf16", 0x2955004c0dd3048d)),
+                 problem<lstm_forward, 72, 72>("72 units in bf16", 0x9d985a2ed66db167)),
     with_factors(DType::bf16,
-                 problem<lstm_backward, 72, 20>("72 units in bf16", 0x3ba9b846d45102c4)),
+                 problem<lstm_backward, 72, 72>("72 units in bf16", 0xe0392bc8d00d2454)),
     with_factors(DType::f16,
                  problem<gemm, 20, 36, 4100, b>("20x36x4100 in f16", 0x1a7d4a876329c4fe)),
     with_factors(DType::f16,
                  problem<dense_forward, Activation::gelu>("gelu in f16", 0xd26eb52e60fbaef8)),
     with_factors(DType::f16,
                  problem<dense_backward, Activation::gelu>("gelu in f16", 0xec75d453752d3785)),
-    with_factors(DType::f16, problem<lstm_forward, 72, 20>("72 units in f16", 0xb67129888104e3f9)),
-    with_factors(DType::f16, problem<lstm_backward, 72, 20>("72 units in f16", 0x3288096b1c3d6cce)),
+    with_factors(DType::f16,
+                 problem<lstm_forward, 72, 20>("72 units projected in f16", 0xb67129888104e3f9)),
+    with_factors(DType::f16,
+                 problem<lstm_backward, 72, 20>("72 units projected in f16", 0x3288096b1c3d6cce)),
 };
 
 }  // namespace

@@ -44,17 +44,36 @@ __device__ __forceinline__ const void* raw(
   return address.raw;
 }
 
-/// `Width` elements that move in one instruction.
+/// `Width` elements that move in one instruction. Those of 16 bits are paired in words, since the
+/// compiler would otherwise move them one by one.
 template <class Stored, int Width>
 struct alignas(sizeof(Stored) * Width) Packet {
-  Stored at[Width];
+  static constexpr bool is_paired = sizeof(Stored) == 2 && Width > 1;
+
+  __device__ __forceinline__ float operator[](int i) const {
+    if constexpr (is_paired) {
+      return widen(
+          __builtin_bit_cast(Stored, static_cast<std::uint16_t>(parts[i / 2] >> (i % 2 * 16))));
+    } else {
+      return widen(parts[i]);
+    }
+  }
+
+  std::conditional_t<is_paired, unsigned, Stored> parts[is_paired ? Width / 2 : Width];
 };
 
 template <class Stored, int Width>
 __device__ __forceinline__ Packet<Stored, Width> packet_of(const Floats<Width>& values) {
-  Packet<Stored, Width> packet;
+  Packet<Stored, Width> packet{};
 #pragma unroll
-  for (int i = 0; i < Width; ++i) packet.at[i] = round_to<Stored>(values.at[i]);
+  for (int i = 0; i < Width; ++i) {
+    const auto element = round_to<Stored>(values.at[i]);
+    if constexpr (Packet<Stored, Width>::is_paired) {
+      packet.parts[i / 2] |= unsigned{element.bits} << (i % 2 * 16);
+    } else {
+      packet.parts[i] = element;
+    }
+  }
   return packet;
 }
 
@@ -65,7 +84,7 @@ __device__ __forceinline__ Floats<Width> load(
   numerics::with_float_type(from.dtype, [&](auto zero) {
     const auto packet = *from.as<Packet<decltype(zero), Width>>();
 #pragma unroll
-    for (int i = 0; i < Width; ++i) values.at[i] = widen(packet.at[i]);
+    for (int i = 0; i < Width; ++i) values.at[i] = packet[i];
   });
   return values;
 }

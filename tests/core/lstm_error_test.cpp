@@ -150,7 +150,7 @@ DEVICE_TEST_CASE("A backward pass follows the kernel that saved the state", "[er
            },
        .launch = [](const LstmBackward&, const Stream&, std::span<std::byte>) {}});
 
-  run(stream, op.forward, fast);
+  run(stream, op.forward, {.policy = Policy::Fast, .kernel = "opaque"});
   CHECK(explain(stream, op, fast).chosen.value().name == "opaque");
   check_throws<Unsupported>({"LstmBackward", "saved", "format"}, [&] { run(stream, op, safe); });
   run(stream, op.forward, safe);

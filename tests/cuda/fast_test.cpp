@@ -24,7 +24,7 @@ struct Layer {
   /// The largest error against float64, over the sum of its terms' sizes.
   [[nodiscard]] double error_of(const Array& y) const {
     double largest = 0;
-    for (std::int64_t i = 0; i < y.size(); i += 7) {
+    for (std::int64_t i = 0; i < y.size(); i += (y.size() / 4000) | 1) {
       double sum = bias[i % columns];
       double size = std::abs(sum);
       for (std::int64_t k = 0; k < terms; ++k) {
@@ -79,6 +79,11 @@ TEST_CASE("Fast keeps f32's accuracy at every scale", "[cuda][gpu][tiles]") {
 TEST_CASE("Fast's error does not pile up where all terms are positive", "[cuda][gpu]") {
   const Layer layer{32, 48, 8200, 1, 1, 0};
   for_each_candidate(layer, {}, [&](const Array& y) { CHECK(layer.error_of(y) < 0x1p-17); });
+}
+
+TEST_CASE("Fast is accurate where blocks share the last tiles", "[cuda][gpu]") {
+  const Layer layer{1530, 1500, 330};
+  for_each_candidate(layer, {}, [&](const Array& y) { CHECK(layer.error_of(y) < 0x1p-21); });
 }
 
 TEST_CASE("Fast has infinities and NaNs where Safe has them", "[cuda][gpu]") {

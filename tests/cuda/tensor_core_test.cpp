@@ -13,9 +13,9 @@ namespace {
 
 using BuildOp = std::function<AnyOp(Stage&, Rng&)>;
 
-/// The planned one and seven tiles, each of which can also split the groups of terms.
-constexpr int unsplit_kernels = 8;
-constexpr int all_kernels = 15;
+/// The planned one and eight tiles, each of which can also split the groups of terms.
+constexpr int unsplit_kernels = 9;
+constexpr int all_kernels = 17;
 
 bool has_tensor_cores() {
   if (offers_hopper_math(gpu())) return true;

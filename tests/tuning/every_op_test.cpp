@@ -79,7 +79,7 @@ TEST_CASE("An LSTM's training forward is timed and checked with its backward pas
   run(stage.stream(), forward, fast);
   CHECK(backward_passes > 0);
   REQUIRE(warnings.size() == 1);
-  check_mentions(warnings[0], {"forgetful", "quarantined", "grad"});
+  check_mentions(warnings[0], {"forgetful", "quarantined", "grad_x"});
   CHECK(forward.saved->format == LstmSaved::portable);
   CHECK(difference(stage.collect(), wanted) == "");
 }

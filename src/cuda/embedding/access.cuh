@@ -89,7 +89,7 @@ __device__ __forceinline__ void load_rows(FloatAddress<const AnyFloat> base,
     }
 #pragma unroll
     for (int i = 0; i < Count * Width; ++i)
-      values[i / Width].at[i % Width] = widen(rows[i / Width].at[i % Width]);
+      values[i / Width].at[i % Width] = rows[i / Width][i % Width];
   });
 }
 

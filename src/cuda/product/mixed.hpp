@@ -21,8 +21,8 @@ void repack_operands(numerics::MixedProduct& product, DType dtype,
                      core::Workspace& workspace);
 
 /// Replaces both operands, which are f32, by the first of three such copies in bf16 that add up to
-/// them. Each lies an `outer_batch_stride` from the next. `is_unfit` becomes 1 if some value is not
-/// that sum, or is so large that a product might overflow, and otherwise 0.
+/// them. Each lies an `outer_batch_stride` from the next. `is_unfit` is set if some value is not
+/// that sum, or is so large that a product might overflow.
 void split_operands(numerics::MixedProduct& product, int* is_unfit, core::Workspace& workspace);
 
 /// Room for `count` sums of each output, to be added in order.

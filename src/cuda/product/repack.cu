@@ -36,7 +36,7 @@ __device__ __forceinline__ void read_piece(const Stored* from, Floats<piece>& va
   for (int first = 0; first < piece; first += Width) {
     const Part part = *reinterpret_cast<const Part*>(from + first);
 #pragma unroll
-    for (int i = 0; i < Width; ++i) values.at[first + i] = widen(part.at[i]);
+    for (int i = 0; i < Width; ++i) values.at[first + i] = part[i];
   }
 }
 
@@ -49,9 +49,10 @@ __device__ __forceinline__ bool store_planes(numerics::Bf16* to, std::int64_t st
 #pragma unroll
   for (int plane = 0; plane < planes; ++plane) {
     const auto part = packet_of<numerics::Bf16>(values);
-    *reinterpret_cast<Packet<numerics::Bf16, piece>*>(to + (plane * stride)) = part;
+    // The compiler splits a plain store of it into four.
+    __stwb(reinterpret_cast<uint4*>(to + (plane * stride)), __builtin_bit_cast(uint4, part));
 #pragma unroll
-    for (int i = 0; i < piece; ++i) values.at[i] -= widen(part.at[i]);
+    for (int i = 0; i < piece; ++i) values.at[i] -= part[i];
   }
 #pragma unroll
   for (const float rest : values.at) fits &= rest == 0.0F;
@@ -139,7 +140,6 @@ void split_operands(numerics::MixedProduct& product, int* is_unfit, core::Worksp
   const Repacking b = plan_repacking(product.b, product.n, product, DType::bf16, planes, workspace);
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
-  check(cudaMemsetAsync(is_unfit, 0, sizeof(int), stream.native()), "clear a flag");
   stream.launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b, is_unfit);
 }
 

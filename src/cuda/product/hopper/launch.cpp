@@ -10,6 +10,9 @@ namespace {
 
 using numerics::MixedProduct;
 
+constexpr int fewest_part_steps = 2;
+constexpr std::int64_t most_parts = 32;
+
 /// A matrix's place in the outer batch axis: how many matrices it has there, and its step.
 struct OuterAxis {
   std::int64_t size;
@@ -96,18 +99,40 @@ void launch_wgmma(const MixedProduct& product, const TileKernel& kernel, const T
   launch.stages = static_cast<int>(std::min<std::int64_t>(
       {most_stages, (stream.gpu.max_shared_bytes - tile.shared_bytes(0)) / tile.stage_bytes(),
        work.steps * numerics::ceil_div(work.units, blocks)}));
-  launch.running = running;
+  launch.kept = running;
   enqueue(kernel.function, tile, launch, stream);
 }
 
-void launch_split(const SplitProduct& split, const CudaStream& stream) {
-  const MixedProduct& product = split.product;
+const int* launch_split(const MixedProduct& given, core::Workspace& workspace) {
+  const CudaStream& stream = stream_of(workspace);
+  const TileWork work = work_of(given, split_tile.rows, split_tile.columns);
+  // The tiles of a last round that would leave most blocks idle are shared out by their steps.
+  const std::int64_t blocks = stream.gpu.multiprocessors;
+  const std::int64_t last = work.tiles % blocks;
+  const std::int64_t parts = std::min({blocks / std::max<std::int64_t>(last, 1),
+                                       std::int64_t{work.steps / fewest_part_steps}, most_parts});
+  const std::int64_t shared = parts > 1 ? last : 0;
+  const std::int64_t flag_count = 1 + (shared * split_warps);
+  auto* const flags = workspace.take<int>(flag_count);
+  auto* const kept = workspace.take<float>(shared * parts * split_tile.rows * split_tile.columns);
+  if (!workspace.sizing())
+    check(cudaMemsetAsync(flags, 0, flag_count * sizeof(int), stream.native()), "clear flags");
+  MixedProduct product = given;
+  split_operands(product, flags, workspace);
+  if (workspace.sizing()) return flags;
+
   TileLaunch launch =
-      launch_of(work_of(product, split_tile.rows, split_tile.columns), product, split_tile,
-                {product, split.shares_a, split_planes}, {product, split.shares_b, split_planes});
+      launch_of(work, product, split_tile, {product, given.a.outer_batch_stride == 0, split_planes},
+                {product, given.b.outer_batch_stride == 0, split_planes});
   launch.stages = 2 * split_planes;
-  launch.is_unfit = split.is_unfit;
+  launch.kept = kept;
+  launch.is_unfit = flags;
+  launch.whole_tiles = static_cast<unsigned>(work.tiles - shared);
+  launch.parts = static_cast<unsigned>(parts);
+  launch.units = static_cast<unsigned>(launch.whole_tiles + (shared * parts));
+  launch.arrivals = reinterpret_cast<unsigned*>(flags + 1);
   enqueue(split_kernel(), split_tile, launch, stream);
+  return flags;
 }
 
 }  // namespace dlops::cuda::tensor

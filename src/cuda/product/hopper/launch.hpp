@@ -9,13 +9,8 @@ namespace dlops::cuda::tensor {
 void launch_wgmma(const numerics::MixedProduct& product, const TileKernel& kernel,
                   const TileWork& work, core::Workspace& workspace);
 
-/// The operands are the first of their planes, each `outer_batch_stride` from the next.
-struct SplitProduct {
-  numerics::MixedProduct product;
-  bool shares_a, shares_b;  ///< over the outer batch axis
-  const int* is_unfit;
-};
-
-void launch_split(const SplitProduct& split, const CudaStream& stream);
+/// Splits f32 operands into planes and multiplies those. Returns a flag on the device, which is set
+/// if the planes cannot stand for the values, and then nothing is written.
+const int* launch_split(const numerics::MixedProduct& product, core::Workspace& workspace);
 
 }  // namespace dlops::cuda::tensor

@@ -27,6 +27,43 @@ struct Ring {
   }
 };
 
+/// A block's sums in global memory, in the order of its threads.
+template <int Rows, int Columns>
+struct KeptSums {
+  static constexpr int threads = Tile{Rows, Columns}.multipliers() * warpgroup_threads;
+  float* own;
+
+  __device__ __forceinline__ KeptSums(float* all, unsigned block)
+      : own(all + (std::int64_t{block} * Rows * Columns) + (4 * thread_index())) {}
+
+  __device__ __forceinline__ void add_to(Sums<Columns>& sums) const {
+#pragma unroll
+    for (int i = 0; i < Columns / 2; i += 4) {
+      const Floats<4> earlier = load<4>(own + (i * threads));
+#pragma unroll
+      for (int j = 0; j < 4; ++j) sums[i + j] += earlier.at[j];
+    }
+  }
+
+  __device__ __forceinline__ void keep(const Sums<Columns>& sums) const {
+#pragma unroll
+    for (int i = 0; i < Columns / 2; i += 4)
+      store(own + (i * threads), Floats<4>{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+  }
+};
+
+/// With several planes, the last units are parts of a tile's steps.
+template <int Rows, int Columns, int Planes>
+__device__ __forceinline__ Unit<Rows, Columns> unit_at(const TileLaunch& launch, unsigned index) {
+  if (Planes == 1 || index < launch.whole_tiles) return {launch, index};
+  const unsigned share = index - launch.whole_tiles;
+  Unit<Rows, Columns> unit(launch, launch.whole_tiles + (share / launch.parts));
+  const unsigned part = share % launch.parts;
+  unit.first_step = static_cast<int>(launch.steps * part / launch.parts);
+  unit.end_step = static_cast<int>(launch.steps * (part + 1) / launch.parts);
+  return unit;
+}
+
 template <int Rows>
 __device__ __forceinline__ void load_operand(unsigned to, const MappedMatrix& matrix, int top,
                                              int term, Item item, Barrier arrival) {
@@ -47,7 +84,7 @@ __device__ __forceinline__ bool awaits_work(const TileLaunch& launch) {
 template <int Rows, int Columns, int Planes>
 __device__ __forceinline__ void fill_stages(const TileLaunch& launch, Ring ring) {
   for (unsigned index = blockIdx.x; index < launch.units; index += gridDim.x) {
-    const Unit<Rows, Columns> unit(launch, index);
+    const auto unit = unit_at<Rows, Columns, Planes>(launch, index);
     if (index == blockIdx.x && !awaits_work<Planes>(launch)) return;
     for (int step = unit.first_step; step < unit.end_step; ++step) {
 #pragma unroll

@@ -70,21 +70,42 @@ __device__ __forceinline__ void add_group(SplitSums& total, Ring& ring, int step
   take_out(small, total);
 }
 
+/// True in the warp that is the last of its tile's parts to arrive, which adds them in their order.
+__device__ __forceinline__ bool gather_parts(const TileLaunch& launch, SplitSums& total, int warp) {
+  using Kept = KeptSums<split_rows, split_columns>;
+  Kept(launch.kept, blockIdx.x).keep(total);
+  __threadfence();
+  __syncwarp();
+  const unsigned tile = blockIdx.x / launch.parts;
+  unsigned earlier = 0;
+  if (thread_index() % warp_threads == 0)
+    earlier = atomicAdd(&launch.arrivals[(tile * split_warps) + warp], 1);
+  if (__shfl_sync(whole_warp, earlier, 0) + 1 < launch.parts) return false;
+  __threadfence();
+#pragma unroll
+  for (float& sum : total) sum = 0;
+#pragma unroll 2
+  for (unsigned part = 0; part < launch.parts; ++part)
+    Kept(launch.kept, (tile * launch.parts) + part).add_to(total);
+  return true;
+}
+
 __global__ void __launch_bounds__(split_tile.threads(), 1)
     split_product_kernel(const __grid_constant__ TileLaunch launch) {
   const auto multiply = [&](Ring ring, WarpStore<split_columns>& results, int warp) {
     if (!awaits_work<split_planes>(launch)) return;
     for (unsigned index = blockIdx.x; index < launch.units; index += gridDim.x) {
-      const Unit<split_rows, split_columns> unit(launch, index);
+      const auto unit = unit_at<split_rows, split_columns, split_planes>(launch, index);
       SplitSums total = {};
-      for (int step = 0; step < launch.steps; step += group_steps) {
+      for (int step = unit.first_step; step < unit.end_step; step += group_steps) {
         with_constant(launch.a.terms_adjacent, [&](auto a_adjacent) {
           with_constant(launch.b.terms_adjacent, [&](auto b_adjacent) {
             add_group<a_adjacent.value, b_adjacent.value>(
-                total, ring, min(group_steps, launch.steps - step), warp / 4);
+                total, ring, min(group_steps, unit.end_step - step), warp / 4);
           });
         });
       }
+      if (index >= launch.whole_tiles && !gather_parts(launch, total, warp)) return;
       results.begin(unit.item, unit.top + (warp * warp_rows), unit.left);
       results.finish(total, 0, [](auto /*is_f16*/) {});
     }

@@ -35,31 +35,6 @@ __device__ __forceinline__ void multiply_chain(Sums<Columns>& sums, Ring& ring, 
   if (speaks_for_warp) previous.arrive();
 }
 
-/// The sum of a tile's earlier groups, of which each thread reads only what it wrote.
-template <int Rows, int Columns>
-struct RunningSum {
-  static constexpr int threads = Tile{Rows, Columns}.multipliers() * warpgroup_threads;
-  float* own;
-
-  __device__ __forceinline__ explicit RunningSum(float* all)
-      : own(all + (std::int64_t{blockIdx.x} * Rows * Columns) + (4 * thread_index())) {}
-
-  __device__ __forceinline__ void add_to(Sums<Columns>& sums) const {
-#pragma unroll
-    for (int i = 0; i < Columns / 2; i += 4) {
-      const Floats<4> earlier = load<4>(own + (i * threads));
-#pragma unroll
-      for (int j = 0; j < 4; ++j) sums[i + j] += earlier.at[j];
-    }
-  }
-
-  __device__ __forceinline__ void keep(const Sums<Columns>& sums) const {
-#pragma unroll
-    for (int i = 0; i < Columns / 2; i += 4)
-      store(own + (i * threads), Floats<4>{sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
-  }
-};
-
 template <int Rows, int Columns>
 __device__ __forceinline__ void multiply_units(const TileLaunch& launch, Ring ring,
                                                WarpStore<Columns>& results, int warp) {
@@ -79,7 +54,7 @@ __device__ __forceinline__ void multiply_units(const TileLaunch& launch, Ring ri
           });
         });
       });
-      const RunningSum<Rows, Columns> running(launch.running);
+      const KeptSums<Rows, Columns> running(launch.kept, blockIdx.x);
       if (step > unit.first_step) running.add_to(sums);
       if (step + steps == unit.end_step) break;
       running.keep(sums);
@@ -110,8 +85,8 @@ TileKernel kernel_of() {
 }  // namespace
 
 std::span<const TileKernel> wgmma_kernels() {
-  static const std::array kernels{kernel_of<128, 256>(), kernel_of<128, 128>(),
-                                  kernel_of<64, 128>(), kernel_of<64, 64>()};
+  static const std::array kernels{kernel_of<128, 256>(), kernel_of<128, 192>(),
+                                  kernel_of<128, 128>(), kernel_of<64, 128>(), kernel_of<64, 64>()};
   return kernels;
 }
 

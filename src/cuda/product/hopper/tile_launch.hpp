@@ -41,13 +41,17 @@ struct MappedMatrix {
 struct TileLaunch : TileWork {
   MappedMatrix a, b, c;
   int stages;
-  int stage_bytes;      ///< that arrive; a tile's rows past the matrix may be left out
-  float* running;       ///< for each block, the sum of a tile's earlier groups
-  const int* is_unfit;  ///< of split operands
+  int stage_bytes;  ///< that arrive; a tile's rows past the matrix may be left out
+  float* kept;  ///< for each block, the sum of a tile's earlier groups, or of its part of a tile
+  // For split operands.
+  const int* is_unfit;
+  unsigned whole_tiles, parts;  ///< each later tile has this many
+  unsigned* arrivals;           ///< for each warp of each later tile, from 0
 };
 
 inline constexpr Tile split_tile{128, 128};
 inline constexpr int split_planes = 3;
+inline constexpr int split_warps = split_tile.rows / warp_rows;
 /// For operands that are split into planes of bf16.
 const void* split_kernel();
 

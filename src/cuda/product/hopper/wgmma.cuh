@@ -29,10 +29,12 @@ struct StagedOperand {
   DLOPS_NAMES_32                                                                     \
   ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
   ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define DLOPS_NAMES_96                                                               \
+  DLOPS_NAMES_64                                                                     \
+  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
+  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
 #define DLOPS_NAMES_128                                                                          \
-  DLOPS_NAMES_64                                                                                 \
-  ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"             \
-  ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"             \
+  DLOPS_NAMES_96                                                                                 \
   ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, " \
   "%127"
@@ -41,6 +43,7 @@ struct StagedOperand {
   DLOPS_SUMS_4(i), DLOPS_SUMS_4((i) + 4), DLOPS_SUMS_4((i) + 8), DLOPS_SUMS_4((i) + 12)
 #define DLOPS_SUMS_32(i) DLOPS_SUMS_16(i), DLOPS_SUMS_16((i) + 16)
 #define DLOPS_SUMS_64(i) DLOPS_SUMS_32(i), DLOPS_SUMS_32((i) + 32)
+#define DLOPS_SUMS_96(i) DLOPS_SUMS_64(i), DLOPS_SUMS_32((i) + 64)
 #define DLOPS_SUMS_128(i) DLOPS_SUMS_64(i), DLOPS_SUMS_64((i) + 64)
 #define DLOPS_WGMMA_OF(type, columns, count, operands)                                     \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type       \
@@ -63,6 +66,8 @@ __device__ __forceinline__ void multiply_async(Sums<Columns>& sums, std::uint64_
     DLOPS_WGMMA(64, 32, "%32, %33, %36, 1, 1, %34, %35")
   } else if constexpr (Columns == 128) {
     DLOPS_WGMMA(128, 64, "%64, %65, %68, 1, 1, %66, %67")
+  } else if constexpr (Columns == 192) {
+    DLOPS_WGMMA(192, 96, "%96, %97, %100, 1, 1, %98, %99")
   } else {
     DLOPS_WGMMA(256, 128, "%128, %129, %132, 1, 1, %130, %131")
   }

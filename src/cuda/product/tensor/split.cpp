@@ -32,13 +32,7 @@ std::string_view split_objection(const numerics::MixedProduct& product, const Gp
 
 void multiply_split(const numerics::MixedProduct& given, core::Workspace workspace) {
   const CudaStream& stream = stream_of(workspace);
-  auto* const is_unfit = workspace.take<int>(1);
-  numerics::MixedProduct product = oriented(given);
-  const bool shares_a = product.a.outer_batch_stride == 0;
-  const bool shares_b = product.b.outer_batch_stride == 0;
-  split_operands(product, is_unfit, workspace);
-  if (!workspace.sizing()) launch_split({product, shares_a, shares_b, is_unfit}, stream);
-
+  const int* const is_unfit = launch_split(oriented(given), workspace);
   cuda::Plan fallback = fallback_for(given, stream.gpu).value();
   fallback.only_if = is_unfit;
   cuda::multiply(given, fallback, workspace);
