@@ -10,14 +10,14 @@ namespace {
 
 // Past either of these, only a problem that keeps coming back is timed.
 constexpr int eager_contests = 64;
-constexpr Seconds eager_time{10};
+constexpr Seconds eager_time{30};
 constexpr int meetings_to_earn = 32;
 /// The counts start again after this many problems, so those that seldom return earn nothing.
 constexpr std::size_t most_counted = 1024;
 
 // Past any of these, none is.
 constexpr int most_contests = 4096;
-constexpr Seconds most_time{120};
+constexpr Seconds most_time{300};
 constexpr std::size_t most_bytes = 2 << 20;
 
 }  // namespace

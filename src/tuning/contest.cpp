@@ -24,6 +24,11 @@ constexpr Seconds long_kernel{0.1};
 constexpr Seconds batch_time{100e-6};
 constexpr double largest_batch = 64;
 constexpr Seconds longest_head_start{2e-3};
+/// Short kernels that come this close to the best are timed again in longer batches, in which what
+/// the last entrant left in the caches counts for less.
+constexpr double close_call = 1.15;
+constexpr Seconds final_batch_time{1e-3};
+constexpr int final_rounds = 3;
 /// A kernel that is this many times slower than the best after two rounds is timed no further.
 constexpr double hopeless = 3;
 /// A rival must take less than this of Safe's time, so that noise does not displace Safe.
@@ -67,15 +72,30 @@ class Contest {
   void race() {
     const auto start = std::chrono::steady_clock::now();
     for (int round = 0; round < most_rounds; ++round) {
-      const Seconds lead = std::ranges::min(entrants_, {}, [](const Entrant& each) {
-                             return each.is_out ? Seconds::max() : each.best;
-                           }).best;
+      const Seconds lead = best_time();
       for (Entrant& entrant : entrants_) {
         if (round < 2 || entrant.best / hopeless < lead)
-          attempt(entrant, [&](Entrant& each) { time(each); });
+          attempt(entrant, [&](Entrant& each) { time(each, batch_time); });
       }
       const bool is_sure = round >= 2 || entrants_.front().best > long_kernel;
       if (is_sure && std::chrono::steady_clock::now() - start > patience) break;
+    }
+  }
+
+  void settle_close_call() {
+    const Seconds limit = std::min(close_call * best_time(), final_batch_time / 4);
+    std::vector<Entrant*> finalists;
+    for (Entrant& each : entrants_) {
+      if (!each.is_out && each.best < limit) finalists.push_back(&each);
+    }
+    if (finalists.size() < 2) return;
+    for (Entrant* const each : finalists) {
+      each->batch = batch_for(final_batch_time, each->best);
+      each->best = Seconds::max();
+    }
+    for (int round = 0; round < final_rounds; ++round) {
+      for (Entrant* const each : finalists)
+        attempt(*each, [&](Entrant& entrant) { time(entrant, final_batch_time); });
     }
   }
 
@@ -103,6 +123,16 @@ class Contest {
   }
 
  private:
+  static int batch_for(Seconds length, Seconds each) {
+    return static_cast<int>(std::clamp(length / each, 1.0, largest_batch));
+  }
+
+  [[nodiscard]] Seconds best_time() const {
+    Seconds best = Seconds::max();
+    for (const Entrant& each : entrants_) best = each.is_out ? best : std::min(best, each.best);
+    return best;
+  }
+
   void prepare(Entrant& entrant) {
     // It may have a use for an alignment that the caller's memory has and the stand-in's has not.
     entrant.is_out = !call_.type.refusal(*entrant.kernel, stand_in_.op(), call_.stream).empty();
@@ -118,7 +148,7 @@ class Contest {
                       {static_cast<std::byte*>(scratch_.data()), entrant.scratch_bytes});
   }
 
-  void time(Entrant& entrant) const {
+  void time(Entrant& entrant, Seconds next_length) const {
     // A slow host would otherwise be timed, which neither a graph nor a busy stream waits for.
     const Seconds head_start = std::min(2 * entrant.batch * entrant.host_time, longest_head_start);
     call_.stream.state().delay(std::chrono::duration_cast<std::chrono::nanoseconds>(head_start));
@@ -129,7 +159,7 @@ class Contest {
     const Seconds each = elapsed(start, call_.stream.record({.timed = true})) / entrant.batch;
     call_.stream.check();
     entrant.best = std::min(entrant.best, each);
-    entrant.batch = static_cast<int>(std::clamp(batch_time / each, 1.0, largest_batch));
+    entrant.batch = batch_for(next_length, each);
   }
 
   void verify(Entrant& entrant) const {
@@ -197,6 +227,7 @@ const AnyKernel* hold_contest(const Call& call, const AnyKernel& safe,
     }
     for (const AnyKernel* const rival : rivals) contest.enter(*rival);
     contest.race();
+    contest.settle_close_call();
     const AnyKernel& winner = contest.judge();
     if (logs(LogLevel::debug)) contest.log_times();
     return &winner;

@@ -55,16 +55,18 @@ TrialBuffer::TrialBuffer(const Stream& stream, const Footprint& footprint,
                          const ConstTensorView& original, std::uint64_t seed)
     : stream_(stream),
       footprint_(footprint),
-      seed_(seed),
       lead_((guard_bytes + (footprint.begin % telling_alignment)) / footprint.element_bytes),
       memory_({original.highest_offset() - original.lowest_offset() + 1 + (2 * lead_)},
               original.dtype(), stream),
       view_(static_cast<std::byte*>(memory_.data()) +
                 ((lead_ - original.lowest_offset()) * footprint.element_bytes),
             original.dtype(), original, stream.device()) {
-  if (is_seeded(original.dtype()) || footprint.access == Access::overwrite) return;
-  callers_values_.resize(original.numel() * footprint.element_bytes);
-  download(stream, original, {callers_values_.data(), original.dtype(), Layout(original.shape())});
+  Bytes callers_values;
+  if (!is_seeded(original.dtype()) && footprint.access != Access::overwrite) {
+    callers_values.resize(original.numel() * footprint.element_bytes);
+    download(stream, original, {callers_values.data(), original.dtype(), Layout(original.shape())});
+  }
+  initial_ = first_contents(callers_values, seed);
 }
 
 template <class Visit>
@@ -80,13 +82,14 @@ float TrialBuffer::value_at(const Bytes& bytes, std::int64_t index) const {
   return numerics::FloatAddress<const numerics::AnyFloat>{bytes.data(), view_.dtype()}[index];
 }
 
-TrialBuffer::Bytes TrialBuffer::initial() const {
+TrialBuffer::Bytes TrialBuffer::first_contents(const Bytes& callers_values,
+                                               std::uint64_t seed) const {
   const std::size_t size = footprint_.element_bytes;
   Bytes bytes(memory_.numel() * size, footprint_.written() ? marker : poison);
-  if (!callers_values_.empty()) {
+  if (!callers_values.empty()) {
     std::size_t next = 0;
     for_each_element([&](std::int64_t i) {
-      std::memcpy(&bytes[i * size], &callers_values_[next++ * size], size);
+      std::memcpy(&bytes[i * size], &callers_values[next++ * size], size);
     });
   } else if (!is_seeded(view_.dtype())) {
     return bytes;  // the marker serves as poison, since ops write -1
@@ -96,7 +99,7 @@ TrialBuffer::Bytes TrialBuffer::initial() const {
     const float low = footprint_.written() ? 0 : -1;  // what an op updates may be a sum of squares
     const float amplitude = amplitude_of(footprint_);
     const auto start = numerics::start_of<numerics::AnyFloat>(on_host(bytes));
-    std::uint64_t state = seed_;
+    std::uint64_t state = seed;
     for_each_element([&](std::int64_t i) {
       numerics::store(start + i, amplitude * (low + ((1 - low) * draw(state))));
     });
@@ -111,27 +114,26 @@ TrialBuffer::Bytes TrialBuffer::contents() const {
 }
 
 void TrialBuffer::reset() const {
-  Bytes bytes = initial();
-  upload(stream_, on_host(bytes), memory_);
+  upload(stream_, ConstTensorView{initial_.data(), view_.dtype(), Layout(memory_.shape())},
+         memory_);
 }
 
 bool TrialBuffer::expect() {
   expected_ = contents();
-  const Bytes before = initial();
   if (is_seeded(view_.dtype())) {
     for_each_element([&](std::int64_t i) {
-      const float old = footprint_.access == Access::update ? value_at(before, i) : 0;
+      const float old = footprint_.access == Access::update ? value_at(initial_, i) : 0;
       if (const float change = std::abs(value_at(expected_, i) - old); std::isfinite(change))
         largest_change_ = std::max(largest_change_, change);
     });
   }
-  return expected_ != before;
+  return expected_ != initial_;
 }
 
 std::string TrialBuffer::disagreement(double tolerance) const {
   const std::string name = Checker::name(footprint_.list, footprint_.index, footprint_.field);
   Bytes found = contents();
-  if (!footprint_.written()) return found == initial() ? "" : "it changed the input " + name;
+  if (!footprint_.written()) return found == initial_ ? "" : "it changed the input " + name;
   if (found == expected_) return "";
   if (view_.numel() < few_values) tolerance = std::max(tolerance, tolerance_of_few);
 

@@ -32,7 +32,7 @@ class TrialBuffer {
  private:
   using Bytes = std::vector<std::byte>;
 
-  [[nodiscard]] Bytes initial() const;
+  [[nodiscard]] Bytes first_contents(const Bytes& callers_values, std::uint64_t seed) const;
   [[nodiscard]] Bytes contents() const;
   [[nodiscard]] TensorView on_host(Bytes& bytes) const;
   [[nodiscard]] float value_at(const Bytes& bytes, std::int64_t index) const;
@@ -42,12 +42,11 @@ class TrialBuffer {
 
   const Stream& stream_;
   Footprint footprint_;
-  std::uint64_t seed_;
   std::int64_t lead_;  ///< the elements before the view's lowest, and after its highest
   Tensor memory_;
   TensorView view_;
-  Bytes callers_values_;  ///< packed; empty if they are seeded or overwritten
-  Bytes expected_;        ///< empty for an input
+  Bytes initial_;
+  Bytes expected_;  ///< empty for an input
   float largest_change_ = 0;
 };
 

@@ -51,9 +51,10 @@ struct Kernel {
   /// Optional: the bytes that it needs for an `LstmSaved` in a format of its own. `saved_size`
   /// asks this and `refusal` about an op whose `saved` is still null.
   std::function<std::size_t(const Op&, const Stream&)> saved_bytes{};
-  /// The arithmetic of its products. A `hopper` kernel gets the calls under Math::hopper whose
-  /// factors are all f16 or all bf16, and an `ieee` kernel any other. A `native` or `tf32` kernel
-  /// gets only calls under that Math.
+  /// The arithmetic of its products. A call is for a `hopper` kernel if its factors are all f16 or
+  /// all bf16, and its Math is `hopper` or, on a Hopper GPU, anything but `ieee`. Any other is for
+  /// an `ieee` kernel. A `native` kernel also gets the calls under `native` and `tf32`, and if it
+  /// is portable, counts as `hopper` on a Hopper GPU. A `tf32` kernel gets only calls under `tf32`.
   Math math = Math::ieee;
 };
 

@@ -82,8 +82,8 @@ struct DLOPS_API LstmForward {
 /// `x`'s shape, `weights` and the two flags count.
 DLOPS_API std::int64_t saved_size(const LstmForward& op);
 
-/// The same for the kernel that `run` would choose if there were room: a Fast one may need more,
-/// and is passed over without it. `op` must be valid, but for `saved`.
+/// The same for any kernel that `run` may choose with these options: a Fast one may need more, and
+/// is passed over without it. `op` must be valid, but for `saved`.
 DLOPS_API std::int64_t saved_size(const Stream& stream, const LstmForward& op,
                                   const RunOptions& options = {});
 

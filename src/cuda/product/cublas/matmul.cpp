@@ -84,6 +84,8 @@ std::string_view Matmul::first_objection() const {
   const DType factors = product.a.data.dtype;
   if (product.b.data.dtype != factors || (out.c.data.dtype != factors && !out.c.data.is_f32()))
     return "cuBLASLt needs one dtype for the factors, and that or f32 for the result";
+  if (!out.c.data.is_f32() && out.beta != 0.0F)
+    return "cuBLASLt may round a 16-bit product before it adds the old value";
   if (cuts_to_tf32_ && factors != DType::f32) return "it takes factors in f32";
   if (cuts_to_tf32_ && stream_.gpu.capability < 80) return "this GPU has no TF32";
   return seen_.objection(stream_.gpu, is_narrow(factors));
