@@ -1,5 +1,7 @@
 // An LSTM's training forward settles the kernel of its backward pass, so its contest is of both.
 
+#include <cmath>
+
 #include "core/entry_points.hpp"
 #include "dlops/ops/lstm.hpp"
 #include "dlops/runtime/tensor.hpp"
@@ -29,12 +31,20 @@ const BothPasses& passes_of(const void* op) { return *static_cast<const BothPass
 void check_both(const void* passes, Checker& checker) {
   const LstmBackward& op = passes_of(passes).op;
   check(op.forward, checker);
+  const auto optional_output = [&](const char* name, const Gradient& gradient) {
+    if (gradient.present()) checker.output(name, gradient);
+  };
   checker.input("grad_y", op.grad_y);
+  optional_output("grad_h0", op.grad_h0);
+  optional_output("grad_c0", op.grad_c0);
   checker.output("grad_x", op.grad_x);
   for (std::size_t cell = 0; const LstmGradients& each : op.grad_weights) {
     checker.enter_list("grad_weights", cell++);
     checker.output("weight_ih", each.weight_ih);
     checker.output("weight_hh", each.weight_hh);
+    optional_output("bias_ih", each.bias_ih);
+    optional_output("bias_hh", each.bias_hh);
+    optional_output("weight_hr", each.weight_hr);
   }
   checker.leave_list();
 }
@@ -61,14 +71,18 @@ OpInterface interface_of_both(const OpInterface& forward) {
   both.launch = [](const AnyKernel& kernel, const void* op, const Stream& stream,
                    std::span<std::byte> scratch) {
     const LstmBackward whole = passes_of(op).saving();
+    // Else a kernel that saves too little would pass on what the last one left.
+    run(stream, Fill{whole.forward.saved->memory, NAN}, {.policy = Policy::Safe});
     kernel.as<LstmForward>().launch(whole.forward, stream, scratch);
     run(stream, whole, {.policy = Policy::Fast, .math = passes_of(op).math});
+    whole.forward.saved->format.clear();
   };
   return both;
 }
 
 /// The stand-in takes only its layout and alignment.
 TensorView packed_like(const ConstTensorView& view) {
+  if (!view.present()) return {};
   return {const_cast<void*>(view.data()), view.dtype(), Layout(view.shape()), view.device()};
 }
 
@@ -82,11 +96,15 @@ Call trial_of<LstmForward>(const Call& call, Keeper& keeper) {
   op.saved = nullptr;
   auto& gradients = keeper.keep(std::vector<LstmGradients>());
   for (const LstmWeights& each : op.weights)
-    gradients.push_back({packed_like(each.weight_ih), packed_like(each.weight_hh)});
+    gradients.push_back({packed_like(each.weight_ih), packed_like(each.weight_hh),
+                         packed_like(each.bias_ih), packed_like(each.bias_hh),
+                         packed_like(each.weight_hr)});
   const BothPasses passes{{.forward = op,
                            .grad_y = packed_like(op.y),
                            .grad_x = packed_like(op.x),
-                           .grad_weights = gradients},
+                           .grad_weights = gradients,
+                           .grad_h0 = packed_like(op.h0),
+                           .grad_c0 = packed_like(op.c0)},
                           &keeper.keep(LstmSaved{memory}),
                           call.options.math.value_or(current_math())};
   return {keeper.keep(interface_of_both(call.type)), &keeper.keep(passes), call.stream,

@@ -99,6 +99,17 @@ TEST_CASE("Only the kernel that saved cuDNN's state reads it", "[lstm][gpu]") {
   CHECK(shorter.stage.untouched());
 }
 
+TEST_CASE("cuDNN leaves a state alone that is in use in the portable format", "[lstm][gpu]") {
+  const Stream stream{gpu()};
+  BothPasses training{stream, problem_of({4, 3, 2, 8}), standard};
+  run(stream, training.op.forward, safe);
+  check_throws<Unsupported>({"graph", "format"},
+                            [&] { run(stream, training.op.forward, standard); });
+  training.saved.format.clear();
+  run(stream, training.op.forward, standard);
+  CHECK(training.saved.format != LstmSaved::portable);
+}
+
 TEST_CASE("Fast passes over cuDNN for what it cannot do", "[lstm][gpu]") {
   const Stream stream{gpu()};
   const auto check_passed_over = [&](const LstmProblem& problem, std::string_view cause) {

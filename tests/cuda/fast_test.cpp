@@ -108,6 +108,22 @@ TEST_CASE("Fast has infinities and NaNs where Safe has them", "[cuda][gpu]") {
   }
 }
 
+TEST_CASE("No candidate fails on a preactivation that goes through scratch", "[cuda][gpu]") {
+  const Warnings warnings;
+  const Stream stream{gpu()};
+  const auto zeros = [&](const Dims& shape) { return Tensor::zeros(shape, DType::bf16, stream); };
+  const Tensor x = zeros({4, 16, 64}), weight = zeros({64, 64}), y = zeros({4, 16, 64});
+  const Tensor longer = zeros({4, 20, 64});
+  run(stream,
+      DenseForward{.x = x,
+                   .weight = weight,
+                   .y = y,
+                   .activation = Activation::relu,
+                   .preactivation = longer.slice(1, 0, 16)},
+      fast);
+  CHECK(warnings.empty());
+}
+
 TEST_CASE("On a GPU, Fast chooses neither a slow kernel nor a wrong one", "[cuda][gpu]") {
   const Warnings warnings;
   const auto planted = [](const char* name, int repeats) {

@@ -1,5 +1,7 @@
 // A stand-in has to find every view of every op, and its seeded data must suit them all.
 
+#include <cmath>
+
 #include "contract/pinned.hpp"
 #include "support/lstm.hpp"
 #include "tuning/shortcut.hpp"
@@ -79,9 +81,28 @@ TEST_CASE("An LSTM's training forward is timed and checked with its backward pas
   run(stage.stream(), forward, fast);
   CHECK(backward_passes > 0);
   REQUIRE(warnings.size() == 1);
-  check_mentions(warnings[0], {"forgetful", "quarantined", "grad_x"});
+  check_mentions(warnings[0], {"forgetful", "quarantined", "grad_h0"});
   CHECK(forward.saved->format == LstmSaved::portable);
   CHECK(difference(stage.collect(), wanted) == "");
+}
+
+TEST_CASE("A kernel that saves nothing cannot pass on what another one saved", "[tuning][cpu]") {
+  Rng rng{1};
+  const LstmProblem problem{{3, 2, 4, 4}, rng};
+  Stage stage{Stream{}};
+  const LstmForward forward = saving(stage, problem.forward_on(stage));
+  int launches = 0, leftovers = 0;
+  const auto spy = scoped_kernel(Kernel<LstmForward>{
+      .name = "spy", .launch = [&](const LstmForward& op, const Stream& stream, auto) {
+        if (op.saved != forward.saved) {
+          ++launches;
+          leftovers += !std::isnan(*op.saved->memory.data<float>()) || !op.saved->format.empty();
+        }
+        run(stream, op, safe);
+      }});
+  run(stage.stream(), forward, fast);
+  CHECK(launches > 1);
+  CHECK(leftovers == 0);
 }
 
 TEST_CASE("A stand-in works in place if its op does", "[tuning][cpu]") {

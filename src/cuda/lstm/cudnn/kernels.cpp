@@ -64,8 +64,11 @@ Kernel<LstmForward> forward_kernel(const Algorithm& algorithm) {
       },
       algorithm.guarantee());
   kernel.refusal = [algorithm](const LstmForward& op, const Stream& stream) {
-    const std::string_view reason = core::dtype_refusal(op);
-    return reason.empty() ? algorithm.refusal(op, stream) : reason;
+    std::string_view reason = core::dtype_refusal(op);
+    if (reason.empty()) reason = algorithm.refusal(op, stream);
+    if (reason.empty() && op.saved != nullptr && op.saved->format == LstmSaved::portable)
+      reason = "a graph may rely on the saved state's portable format; clear `format` if none does";
+    return reason;
   };
   kernel.saved_bytes = [algorithm](const LstmForward& op, const Stream& stream) {
     return algorithm.plan(op, stream.state()).space.reserve;

@@ -35,10 +35,14 @@ struct ColumnMajor {
     return a.terms_adjacent ? CUBLAS_OP_N : CUBLAS_OP_T;
   }
 
+  /// One in scratch has only its strides while that is being sized.
+  [[nodiscard]] bool has_preactivation() const {
+    const auto& kept = product.out.preactivation;
+    return kept.data != nullptr || kept.row_stride != 0 || kept.column_stride != 0;
+  }
   [[nodiscard]] bool has_epilogue() const {
     const numerics::MixedEpilogue& out = product.out;
-    return out.bias.data != nullptr || out.preactivation.data != nullptr ||
-           out.activation != Activation::none;
+    return out.bias.data != nullptr || has_preactivation() || out.activation != Activation::none;
   }
   /// Takes c, in f32, through what cuBLAS has left of the epilogue.
   void finish_in_place(const CudaStream& stream) const;

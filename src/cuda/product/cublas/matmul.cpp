@@ -99,7 +99,7 @@ std::string_view Matmul::objection(int rank) const {
 // Its GELU is less exact than f32, and comes without the preactivation in our layout.
 std::optional<cublasLtEpilogue_t> Matmul::fused_epilogue() const {
   const numerics::MixedEpilogue& out = seen_.product.out;
-  if (out.activation > Activation::relu || out.preactivation.data != nullptr) return std::nullopt;
+  if (out.activation > Activation::relu || seen_.has_preactivation()) return std::nullopt;
   const bool rectifies = out.activation == Activation::relu;
   if (out.bias.data == nullptr)
     return rectifies ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;

@@ -1,5 +1,6 @@
 #include "cuda/product/hopper/launch.hpp"
 #include "cuda/product/tensor/plan.hpp"
+#include "dlops/core/error.hpp"
 
 namespace dlops::cuda {
 
@@ -99,7 +100,11 @@ void multiply(const MixedProduct& given, const Plan& plan, core::Workspace works
 }  // namespace tensor
 
 void multiply_on_tensor_cores(const numerics::MixedProduct& product, core::Workspace workspace) {
-  tensor::multiply(product, tensor::best_plan(product, stream_of(workspace).gpu), workspace);
+  const Gpu& gpu = stream_of(workspace).gpu;
+  const tensor::Plan plan = tensor::best_plan(product, gpu);
+  if (const std::string_view reason = tensor::objection(plan, product, gpu); !reason.empty())
+    throw Unsupported("a product is too large for the tensor-core kernel: " + std::string(reason));
+  tensor::multiply(product, plan, workspace);
 }
 
 }  // namespace dlops::cuda
