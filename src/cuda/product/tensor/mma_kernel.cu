@@ -11,7 +11,8 @@ namespace dlops::cuda::tensor {
 
 namespace {
 
-constexpr int piece_terms = 8;
+// Cards before Ampere compile none of the device code.
+[[maybe_unused]] constexpr int piece_terms = 8;
 constexpr int piece_bytes = 16;
 
 struct MmaTile {
@@ -28,7 +29,7 @@ struct MmaTile {
   [[nodiscard]] constexpr int threads() const {
     return multipliers() + (loading_warps * warp_threads);
   }
-  [[nodiscard]] constexpr int loaders() const {
+  [[nodiscard, maybe_unused]] constexpr int loaders() const {
     return loading_warps > 0 ? loading_warps * warp_threads : threads();
   }
   /// A line is padded by a piece, which puts eight of them in different banks.
