@@ -70,7 +70,8 @@ def fit_and_print(description: str | None, model: Model) -> None:
     for name, value in zip(model.shared, constants, strict=False):
         if name not in model.common:
             print(f"constexpr double {name} = {value:.4g};")
-    for name, cost in zip(names, constants[len(model.shared) :].reshape(len(names), -1), strict=True):
+    tile_costs = constants[len(model.shared) :].reshape(len(names), -1)
+    for name, cost in zip(names, tile_costs, strict=True):
         print(f"TileCost{{{name}, {', '.join(f'{value:.4g}' for value in cost)}}},")
 
     predicted = predict(constants)

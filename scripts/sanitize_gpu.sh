@@ -10,11 +10,14 @@ if (($# == 0)); then set -- memcheck racecheck; fi
 for tool in "$@"; do
   chosen='[gpu]'
   filter=(--suppressions "$root/scripts/expected_cuda_errors.xml")
+  barred=
   if [[ $tool == racecheck ]]; then
     # It is slow, and these tests alone reach every kernel. Those of the vendors are left out.
     chosen='[conformance][gpu]~[gemm],[contract][gpu],[tiles][gpu]'
     filter=(--kernel-name kns=dlops)
+    # cuDNN 9.19's LSTM in TF32 faults under racecheck, even in a program without dlops.
+    barred=cuda.cudnn_tf32
   fi
-  DLOPS_TEST_LIGHT=1 compute-sanitizer --tool "$tool" "${filter[@]}" --error-exitcode 1 \
-    "$tests" "$chosen"
+  DLOPS_TEST_LIGHT=1 DLOPS_DISABLE_KERNELS=$barred \
+    compute-sanitizer --tool "$tool" "${filter[@]}" --error-exitcode 1 "$tests" "$chosen"
 done

@@ -1,6 +1,7 @@
 #include "conformance/suite.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 
 #include "conformance/oracle.hpp"
@@ -27,8 +28,10 @@ struct Subject {
     if (portable) return {.policy = Policy::Safe, .kernel = kernel.name, .math = math};
     return {.policy = Policy::Fast, .kernel = kernel.name, .math = kernel.math};
   }
-  /// cuBLASLt decides how many algorithms a product has.
+  /// cuBLASLt decides how many algorithms a product has, and the environment may bar a kernel.
   [[nodiscard]] bool may_go_unused() const {
+    const char* const barred = std::getenv("DLOPS_DISABLE_KERNELS");
+    if (barred != nullptr && kernel.name.substr(0, kernel.name.find(' ')) == barred) return true;
     return kernel.name.starts_with("cuda.cublaslt") && !kernel.name.ends_with(".0");
   }
   [[nodiscard]] bool waits() const { return taken == 0 && !may_go_unused(); }

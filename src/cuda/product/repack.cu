@@ -49,8 +49,10 @@ __device__ __forceinline__ bool store_planes(numerics::Bf16* to, std::int64_t st
 #pragma unroll
   for (int plane = 0; plane < planes; ++plane) {
     const auto part = packet_of<numerics::Bf16>(values);
-    // The compiler splits a plain store of it into four.
-    __stwb(reinterpret_cast<uint4*>(to + (plane * stride)), __builtin_bit_cast(uint4, part));
+    // The compiler would split this store into four.
+    asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to + (plane * stride)),
+                 "r"(part.parts[0]), "r"(part.parts[1]), "r"(part.parts[2]), "r"(part.parts[3])
+                 : "memory");
 #pragma unroll
     for (int i = 0; i < piece; ++i) values.at[i] -= part[i];
   }

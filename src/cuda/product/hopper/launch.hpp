@@ -11,6 +11,6 @@ void launch_wgmma(const numerics::MixedProduct& product, const TileKernel& kerne
 
 /// Splits f32 operands into planes and multiplies those. Returns a flag on the device, which is set
 /// if the planes cannot stand for the values, and then nothing is written.
-const int* launch_split(const numerics::MixedProduct& product, core::Workspace& workspace);
+const int* launch_split(const numerics::MixedProduct& given, core::Workspace& workspace);
 
 }  // namespace dlops::cuda::tensor

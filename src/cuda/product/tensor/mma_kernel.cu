@@ -29,9 +29,6 @@ struct MmaTile {
   [[nodiscard]] constexpr int threads() const {
     return multipliers() + (loading_warps * warp_threads);
   }
-  [[nodiscard, maybe_unused]] constexpr int loaders() const {
-    return loading_warps > 0 ? loading_warps * warp_threads : threads();
-  }
   /// A line is padded by a piece, which puts eight of them in different banks.
   [[nodiscard]] constexpr int operand_bytes(int size) const {
     return (2 * size * depth) + (piece_bytes * std::max(size, depth));
@@ -40,6 +37,9 @@ struct MmaTile {
     return operand_bytes(rows) + operand_bytes(columns);
   }
 };
+
+template <MmaTile Tile>
+constexpr int loaders = Tile.loading_warps > 0 ? Tile.loading_warps* warp_threads : Tile.threads();
 
 /// The `Size` rows or columns of a tile, in one operand.
 template <MmaTile Tile, int Size, bool TermsAdjacent>
@@ -52,8 +52,8 @@ class OperandTile {
   /// What lies outside the matrix arrives as zeros.
   __device__ __forceinline__ void start_stage(SharedAddress to, int term, int end_term) const {
     constexpr int line_pieces = length / piece_terms;
-    constexpr int lines_apart = Tile.loaders() / line_pieces;
-    const int loader = thread_index() - (Tile.threads() - Tile.loaders());
+    constexpr int lines_apart = loaders<Tile> / line_pieces;
+    const int loader = thread_index() - (Tile.threads() - loaders<Tile>);
     const int line = loader / line_pieces + (TermsAdjacent ? first_ : term);
     const int along = (loader % line_pieces * piece_terms) + (TermsAdjacent ? term : first_);
     const int bytes = 2 * max(min((TermsAdjacent ? end_term : size_) - along, piece_terms), 0);
@@ -125,7 +125,7 @@ template <MmaTile Tile, bool IsF16, class A, class B>
 __device__ __forceinline__ void add_terms(WarpTile<Tile>& own, const A& a, const B& b,
                                           SharedAddress stages, int first, int end) {
   const auto start = [&](int stage, int term) {
-    if (term < end && thread_index() >= Tile.threads() - Tile.loaders()) {
+    if (term < end && thread_index() >= Tile.threads() - loaders<Tile>) {
       const SharedAddress to = stages + (stage * Tile.stage_bytes());
       a.start_stage(to, term, end);
       b.start_stage(to + Tile.operand_bytes(Tile.rows), term, end);

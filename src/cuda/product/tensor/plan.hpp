@@ -19,10 +19,10 @@ struct Plan {
 std::string_view objection(const Plan& plan, const numerics::MixedProduct& product, const Gpu& gpu);
 
 /// By a cost model. The plan has no objection unless every plan has.
-Plan best_plan(const numerics::MixedProduct& product, const Gpu& gpu);
+Plan best_plan(const numerics::MixedProduct& given, const Gpu& gpu);
 
 /// An operand that is f32 is rounded to the product's `factors`.
-void multiply(const numerics::MixedProduct& product, const Plan& plan, core::Workspace workspace);
+void multiply(const numerics::MixedProduct& given, const Plan& plan, core::Workspace workspace);
 
 /// The product, or its transpose if the rows of that are adjacent in c.
 inline numerics::MixedProduct oriented(const numerics::MixedProduct& product) {
@@ -50,7 +50,7 @@ TileWork work_of(const numerics::MixedProduct& product, int tile_rows, int tile_
 /// Why `multiply_split` cannot take a product in f32; empty if it can.
 std::string_view split_objection(const numerics::MixedProduct& product, const Gpu& gpu);
 /// As exact as a product in f32, but not Safe's bits.
-void multiply_split(const numerics::MixedProduct& product, core::Workspace workspace);
+void multiply_split(const numerics::MixedProduct& given, core::Workspace workspace);
 
 void list_kernels(core::KernelList& kernels);
 void list_fixed_kernels(core::KernelList& kernels);
