@@ -5,7 +5,7 @@
 namespace dlops::cuda {
 
 // Each checks the op's ids and offsets too.
-void gather(const numerics::GatherProblem& problem, const core::IndexNames& names,
+void gather(const numerics::GatherProblem& given, const core::IndexNames& names,
             core::Workspace workspace);
 void reduce_bags(const numerics::BagProblem& problem, const core::IndexNames& names,
                  core::Workspace workspace);
