@@ -1,15 +1,13 @@
-// An LSTM's training forward settles the kernel of its backward pass, so its contest is of both.
+#include "tuning/lstm_trial.hpp"
 
 #include <cmath>
 
-#include "core/entry_points.hpp"
+#include "core/checker.hpp"
+#include "dlops/ops/copy.hpp"
 #include "dlops/ops/lstm.hpp"
 #include "dlops/runtime/tensor.hpp"
 
 namespace dlops::core {
-
-template <>
-void check(const LstmForward& op, Checker& checker);
 
 namespace {
 
@@ -18,6 +16,7 @@ struct BothPasses {
   LstmBackward op;
   LstmSaved* saved;
   Math math;
+  const OpInterface* of_forward;
 
   [[nodiscard]] LstmBackward saving() const {
     LstmBackward whole = op;
@@ -30,7 +29,7 @@ const BothPasses& passes_of(const void* op) { return *static_cast<const BothPass
 
 void check_both(const void* passes, Checker& checker) {
   const LstmBackward& op = passes_of(passes).op;
-  check(op.forward, checker);
+  passes_of(passes).of_forward->check(&op.forward, checker);
   const auto optional_output = [&](const char* name, const Gradient& gradient) {
     if (gradient.present()) checker.output(name, gradient);
   };
@@ -88,8 +87,7 @@ TensorView packed_like(const ConstTensorView& view) {
 
 }  // namespace
 
-template <>
-Call trial_of<LstmForward>(const Call& call, Keeper& keeper) {
+Call lstm_trial(const Call& call, Keeper& keeper) {
   LstmForward op = *static_cast<const LstmForward*>(call.op);
   if (op.saved == nullptr) return call;
   const Tensor& memory = keeper.keep(Tensor(op.saved->memory.shape(), DType::f32, call.stream));
@@ -106,7 +104,8 @@ Call trial_of<LstmForward>(const Call& call, Keeper& keeper) {
                            .grad_h0 = packed_like(op.h0),
                            .grad_c0 = packed_like(op.c0)},
                           &keeper.keep(LstmSaved{memory}),
-                          call.options.math.value_or(current_math())};
+                          call.options.math.value_or(current_math()),
+                          &call.type};
   return {keeper.keep(interface_of_both(call.type)), &keeper.keep(passes), call.stream,
           call.options};
 }

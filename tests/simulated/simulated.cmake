@@ -3,6 +3,7 @@
 get_target_property(simulated_sources dlops DLOPS_JOINED_SOURCES)
 list(FILTER simulated_sources INCLUDE REGEX
   "^(runtime/|tuning/|core/[a-z_]+\\.cpp|(core/ops|core/lowering|cpu/copy)/(copy|checksum)\\.|cpu/(stream|parallel))")
+list(REMOVE_ITEM simulated_sources tuning/lstm_trial.cpp)
 list(TRANSFORM simulated_sources PREPEND ../src/)
 
 add_library(fake_nvml SHARED EXCLUDE_FROM_ALL simulated/fake_nvml.cpp)

@@ -3,6 +3,7 @@
 #include "core/lowering/lstm_sizes.hpp"
 #include "core/ops/dropout_checks.hpp"
 #include "core/ops/table_checks.hpp"
+#include "tuning/lstm_trial.hpp"
 
 namespace dlops {
 
@@ -208,7 +209,9 @@ bool can_be_timed(const LstmBackward& op) {
 }
 
 template <>
-Call trial_of<LstmForward>(const Call& call, Keeper& keeper);
+Call trial_of<LstmForward>(const Call& call, Keeper& keeper) {
+  return lstm_trial(call, keeper);
+}
 
 template <>
 DType factor_dtype(const LstmForward& op) {
