@@ -9,7 +9,7 @@ using SharedAddress = unsigned;
 
 inline constexpr int float_bytes = sizeof(float);
 
-__device__ __forceinline__ SharedAddress address_of(const float* shared) {
+__device__ __forceinline__ SharedAddress address_of(const void* shared) {
   return static_cast<SharedAddress>(__cvta_generic_to_shared(shared));
 }
 

@@ -30,20 +30,17 @@ const BothPasses& passes_of(const void* op) { return *static_cast<const BothPass
 void check_both(const void* passes, Checker& checker) {
   const LstmBackward& op = passes_of(passes).op;
   passes_of(passes).of_forward->check(&op.forward, checker);
-  const auto optional_output = [&](const char* name, const Gradient& gradient) {
-    if (gradient.present()) checker.output(name, gradient);
-  };
   checker.input("grad_y", op.grad_y);
-  optional_output("grad_h0", op.grad_h0);
-  optional_output("grad_c0", op.grad_c0);
+  checker.output("grad_h0", op.grad_h0, Need::optional);
+  checker.output("grad_c0", op.grad_c0, Need::optional);
   checker.output("grad_x", op.grad_x);
   for (std::size_t cell = 0; const LstmGradients& each : op.grad_weights) {
     checker.enter_list("grad_weights", cell++);
     checker.output("weight_ih", each.weight_ih);
     checker.output("weight_hh", each.weight_hh);
-    optional_output("bias_ih", each.bias_ih);
-    optional_output("bias_hh", each.bias_hh);
-    optional_output("weight_hr", each.weight_hr);
+    checker.output("bias_ih", each.bias_ih, Need::optional);
+    checker.output("bias_hh", each.bias_hh, Need::optional);
+    checker.output("weight_hr", each.weight_hr, Need::optional);
   }
   checker.leave_list();
 }
@@ -60,12 +57,12 @@ OpInterface interface_of_both(const OpInterface& forward) {
   both.check = check_both;
   both.keep = keep_both;
   both.refusal = [](const AnyKernel& kernel, const void* op, const Stream& stream) {
-    const auto& refusal = kernel.as<LstmForward>().refusal;
-    return refusal ? refusal(passes_of(op).saving().forward, stream) : std::string_view();
+    const LstmForward saving = passes_of(op).saving().forward;
+    return passes_of(op).of_forward->refusal(kernel, &saving, stream);
   };
   both.scratch_bytes = [](const AnyKernel& kernel, const void* op, const Stream& stream) {
-    const auto& bytes = kernel.as<LstmForward>().scratch_bytes;
-    return bytes ? bytes(passes_of(op).saving().forward, stream) : std::size_t{0};
+    const LstmForward saving = passes_of(op).saving().forward;
+    return passes_of(op).of_forward->scratch_bytes(kernel, &saving, stream);
   };
   both.launch = [](const AnyKernel& kernel, const void* op, const Stream& stream,
                    std::span<std::byte> scratch) {

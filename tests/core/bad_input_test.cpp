@@ -241,24 +241,17 @@ DEVICE_TEST_CASE("Any one tensor of a dtype that no kernel takes is Unsupported"
   Stage stage{stream};
   int made = 0;
   int odd_one = -1;
-  DType odd_dtype = DType::f64;
   const auto tensor = [&] {
-    return fresh(stage, {2, 2}, made++ == odd_one ? odd_dtype : DType::f32);
-  };
-  const auto refused_ops = [&](DType dtype) {
-    made = 0;
-    odd_dtype = dtype;
-    std::vector<AnyOp> ops = computing_ops(stage, tensor);
-    std::erase_if(ops, [&](const AnyOp& op) { return supports_any(stream, op, fast); });
-    return ops;
+    return fresh(stage, {2, 2}, made++ == odd_one ? DType::f64 : DType::f32);
   };
   for (const AnyOp& op : computing_ops(stage, tensor)) REQUIRE(supports_any(stream, op));
   for (const int tensors = made; ++odd_one < tensors;) {
     INFO("tensor " << odd_one);
-    const std::vector<AnyOp> ops = refused_ops(DType::f64);
+    made = 0;
+    std::vector<AnyOp> ops = computing_ops(stage, tensor);
+    std::erase_if(ops, [&](const AnyOp& op) { return supports_any(stream, op, fast); });
     REQUIRE(ops.size() == 1);
-    check_throws<Unsupported>({name_of(ops[0]), "f32", to_string(odd_dtype)},
-                              [&] { run_any(stream, ops[0]); });
+    check_throws<Unsupported>({name_of(ops[0]), "f32", "f64"}, [&] { run_any(stream, ops[0]); });
   }
   check_throws({"Fill", "70000", "f16"},
                [&] { run(stream, Fill{fresh(stage, {2}, DType::f16), 7e4}); });

@@ -41,21 +41,12 @@ void fill_packed(Destination out, std::int64_t size, Distribution distribution, 
 }
 
 template <class Op>
-void fill(const Op& op, float ceiling, core::Workspace workspace) {
-  core::lower_random(op, workspace,
-                     [=](Destination out, std::int64_t size, auto distribution,
-                         const RandomKey& key, detail::StreamState& stream) {
-                       fill_packed(out, size, distribution, ceiling, key, stream);
-                     });
+void fill(const Op& op, core::Workspace workspace) {
+  core::lower_random(op, workspace, fill_packed<decltype(numerics::distribution_of(op))>);
 }
 
-void fill_uniform(const FillUniform& op, core::Workspace workspace) {
-  fill(op, numerics::ceiling_of(op), workspace);
-}
-
-void fill_normal(const FillNormal& op, core::Workspace workspace) {
-  fill(op, numerics::infinity, workspace);
-}
+void fill_uniform(const FillUniform& op, core::Workspace workspace) { fill(op, workspace); }
+void fill_normal(const FillNormal& op, core::Workspace workspace) { fill(op, workspace); }
 
 /// A stretch of one row's features, within a batch of calls.
 struct Stretch {

@@ -8,6 +8,10 @@ namespace dlops::cuda {
 
 using Operand = numerics::Matrix<const numerics::AnyFloat>;
 
+inline bool is_all_f32(const numerics::MixedEpilogue& out) {
+  return out.c.data.is_f32() && out.bias.data.is_f32() && out.preactivation.data.is_f32();
+}
+
 /// Whether an operand is better read along its terms than along its rows.
 inline bool runs_along_terms(const Operand& operand) {
   if (operand.row_stride == 0 || operand.column_stride == 0) return operand.row_stride != 1;

@@ -1,5 +1,6 @@
 #include "cuda/any_float.cuh"
 #include "cuda/product/mixed.hpp"
+#include "cuda/product/tensor/tile_work.hpp"
 
 namespace dlops::cuda {
 
@@ -7,6 +8,7 @@ namespace {
 
 using numerics::AnyFloat;
 using numerics::ceil_div;
+using tensor::split_planes;
 
 constexpr int repack_threads = 256;
 constexpr int piece = 8;
@@ -21,8 +23,6 @@ struct Repacking {
     return ceil_div(pieces, repack_threads);
   }
 };
-
-constexpr int planes = 3;
 
 /// Reads as wide as the address allows.
 template <class Stored, int Width = 16 / sizeof(Stored)>
@@ -47,7 +47,7 @@ __device__ __forceinline__ bool store_planes(numerics::Bf16* to, std::int64_t st
 #pragma unroll
   for (const float value : values.at) fits &= fabsf(value) < 0x1p56F;
 #pragma unroll
-  for (int plane = 0; plane < planes; ++plane) {
+  for (int plane = 0; plane < split_planes; ++plane) {
     const auto part = packet_of<numerics::Bf16>(values);
     // The compiler would split this store into four.
     asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(to + (plane * stride)),
@@ -89,8 +89,9 @@ __global__ void __launch_bounds__(repack_threads)
   });
   if (is_unfit == nullptr) return store(own.to + (index * piece), values);
   const std::int64_t plane = own.inner_batch * own.lines * own.line_pieces * piece;
-  if (!store_planes(own.to.as<numerics::Bf16>() + (index * piece) + (rest * (planes - 1) * plane),
-                    plane, values))
+  if (!store_planes(
+          own.to.as<numerics::Bf16>() + (index * piece) + (rest * (split_planes - 1) * plane),
+          plane, values))
     *static_cast<volatile int*>(is_unfit) = 1;
 }
 
@@ -138,8 +139,10 @@ void repack_operands(numerics::MixedProduct& product, DType dtype,
 }
 
 void split_operands(numerics::MixedProduct& product, int* is_unfit, core::Workspace& workspace) {
-  const Repacking a = plan_repacking(product.a, product.m, product, DType::bf16, planes, workspace);
-  const Repacking b = plan_repacking(product.b, product.n, product, DType::bf16, planes, workspace);
+  const Repacking a =
+      plan_repacking(product.a, product.m, product, DType::bf16, split_planes, workspace);
+  const Repacking b =
+      plan_repacking(product.b, product.n, product, DType::bf16, split_planes, workspace);
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
   stream.launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b, is_unfit);

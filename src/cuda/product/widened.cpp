@@ -3,9 +3,7 @@
 namespace dlops::cuda {
 
 void multiply_widened(const numerics::MixedProduct& product, core::Workspace workspace) {
-  const numerics::MixedEpilogue& out = product.out;
-  const bool stores_f32 =
-      out.c.data.is_f32() && out.bias.data.is_f32() && out.preactivation.data.is_f32();
+  const bool stores_f32 = is_all_f32(product.out);
   if (stores_f32 && product.a.data.is_f32() && product.b.data.is_f32())
     return multiply_planned(product, workspace);
 

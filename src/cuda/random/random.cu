@@ -73,10 +73,8 @@ __global__ void __launch_bounds__(random_threads) dropout_kernel(DropoutProblem 
 
 template <class Op>
 void fill(const Op& op, core::Workspace workspace) {
-  float ceiling = numerics::infinity;
-  if constexpr (std::is_same_v<Op, FillUniform>) ceiling = numerics::ceiling_of(op);
-  const auto fill_packed = [ceiling](Destination out, std::int64_t size, auto distribution,
-                                     const RandomKey& key, detail::StreamState& state) {
+  const auto fill_packed = [](Destination out, std::int64_t size, auto distribution, float ceiling,
+                              const RandomKey& key, detail::StreamState& state) {
     const CudaStream& stream = stream_of(state);
     stream.launch(fill_kernel<decltype(distribution)>,
                   stream.resident_blocks(ceil_div(size, 4 * random_threads)), random_threads, out,

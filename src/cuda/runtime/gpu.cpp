@@ -52,7 +52,6 @@ Gpu::Gpu(int device) : index(device) {
   max_shared_bytes = static_cast<int>(properties.sharedMemPerBlockOptin);
   multiprocessor_shared_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor);
   capability = (10 * properties.major) + properties.minor;
-  is_hopper = capability == 90;
   launches_at_once = properties.cooperativeLaunch != 0;
 
   cudaFuncAttributes probe{};

@@ -44,6 +44,8 @@ class Gpu {
         "set up a kernel");
   }
 
+  [[nodiscard]] bool is_hopper() const { return capability == 90; }
+
   /// The blocks of an early launch take whatever room is free, and would pile up on the
   /// multiprocessors that come free first. With this much shared memory, none holds more than its
   /// share: CUDA's own part of each block's memory tips one more over the edge.
@@ -56,8 +58,7 @@ class Gpu {
   int index;
   std::string name, bus_id;
   bool ecc_enabled = false;
-  int capability = 0;  ///< 90 for 9.0
-  bool is_hopper = false;
+  int capability = 0;       ///< 90 for 9.0
   bool has_mma = false;     ///< whether its code in this build has `add_product`
   bool prefetches = false;  ///< managed memory
   int multiprocessors = 0;

@@ -155,8 +155,7 @@ Matmul::Found Matmul::find() const {
   const numerics::MixedProduct& product = seen_.product;
   const numerics::MixedEpilogue& out = product.out;
   const std::optional<cublasLtEpilogue_t> epilogue = fused_epilogue();
-  const bool can_finish =
-      out.c.data.is_f32() && out.bias.data.is_f32() && out.preactivation.data.is_f32();
+  const bool can_finish = is_all_f32(out);
   const auto key_of = [](auto... parts) { return std::array{static_cast<std::int64_t>(parts)...}; };
   const auto [first, second, result] = alignments();
   const auto key =

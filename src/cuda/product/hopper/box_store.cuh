@@ -16,7 +16,7 @@ class BoxStore {
     for (int strip = 0; strip < Columns / box_width; ++strip) {
       const int left = place.left() + (strip * box_width);
       if (left >= launch.n) break;
-      const unsigned box = shared_address(place.outbox()) + half_;
+      const unsigned box = address_of(place.outbox()) + half_;
       half_ ^= outbox_bytes / 2;
       await_stores<1>();
       __syncwarp();

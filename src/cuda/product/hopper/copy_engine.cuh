@@ -3,14 +3,11 @@
 // Hopper's tensor copies, and the barriers that they complete on. Shared memory is named by its
 // 32-bit addresses.
 
+#include "cuda/async_copy.cuh"
 #include "cuda/product/hopper/tile_launch.hpp"
 #include "cuda/product/tensor/unit.cuh"
 
 namespace dlops::cuda::tensor {
-
-__device__ __forceinline__ unsigned shared_address(const void* pointer) {
-  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
-}
 
 struct Barrier {
   unsigned address;

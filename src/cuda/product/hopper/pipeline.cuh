@@ -109,7 +109,7 @@ __device__ __forceinline__ void run_pipeline(const TileLaunch& launch, const Mul
   constexpr Tile tile{Rows, Columns};
   constexpr int multiplying_warps = Rows / warp_rows;
   std::byte* const outboxes = shared + (launch.stages * tile.stage_bytes());
-  const Ring ring{shared_address(shared), shared_address(outboxes) + tile.outboxes_bytes(),
+  const Ring ring{address_of(shared), address_of(outboxes) + tile.outboxes_bytes(),
                   tile.stage_bytes(), launch.stages};
   if (thread_index() < launch.stages) {
     Ring own = ring;

@@ -50,7 +50,6 @@ struct TileLaunch : TileWork {
 };
 
 inline constexpr Tile split_tile{128, 128};
-inline constexpr int split_planes = 3;
 inline constexpr int split_warps = split_tile.rows / warp_rows;
 /// For operands that are split into planes of bf16.
 const void* split_kernel();

@@ -78,7 +78,7 @@ std::string Plan::name() const {
 }
 
 std::string_view objection(const Plan& plan, const MixedProduct& product, const Gpu& gpu) {
-  if (plan.kernel->instruction == Instruction::wgmma && !gpu.is_hopper)
+  if (plan.kernel->instruction == Instruction::wgmma && !gpu.is_hopper())
     return "it needs a Hopper GPU";
   if (std::max({product.m, product.n, product.k,
                 tile_count(plan.kernel->rows, plan.kernel->columns, oriented(product))}) >

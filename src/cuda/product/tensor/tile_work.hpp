@@ -12,6 +12,9 @@ namespace dlops::cuda::tensor {
 inline constexpr int step_terms = 64;
 inline constexpr int group_steps = numerics::group_terms / step_terms;
 
+/// The bf16 parts of an f32 operand that is split.
+inline constexpr int split_planes = 3;
+
 /// A warp's results leave in strips of this size, through its outbox in shared memory.
 inline constexpr int warp_rows = 16;
 inline constexpr int strip_columns = 64;
