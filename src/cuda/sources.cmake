@@ -38,8 +38,8 @@ dlops_join(dlops cuda_elements.cu
   cuda/runtime/delay.cu
   cuda/runtime/regions.cu)
 
-# wgmma exists only on sm_90a. Every build has it, so that a Hopper GPU's bits never depend on
-# CMAKE_CUDA_ARCHITECTURES.
+# wgmma exists only on sm_90a. Every build has it, so that one for 80 or later gives a Hopper GPU
+# all its kernels.
 add_library(dlops_hopper OBJECT)
 dlops_join(dlops_hopper wgmma.cu
   cuda/product/hopper/split_kernel.cu cuda/product/hopper/tile_kernel.cu)
