@@ -12,6 +12,15 @@ macro(dlops_settle part found advice)
   endif()
 endmacro()
 
+# Lets dlops open one of NVIDIA's libraries, which usually lie outside the loader's paths.
+function(dlops_opens library)
+  cmake_path(GET library PARENT_PATH folder)
+  if(NOT folder MATCHES "^(/usr)?/lib(64|/${CMAKE_LIBRARY_ARCHITECTURE})?$")
+    set_property(TARGET dlops APPEND PROPERTY BUILD_RPATH "${folder}")
+    set_property(TARGET dlops APPEND PROPERTY INSTALL_RPATH "${folder}")
+  endif()
+endfunction()
+
 if(DLOPS_CUDA)
   include(CheckLanguage)
   check_language(CUDA)

@@ -2,20 +2,6 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# NVIDIA's libraries usually lie outside the loader's paths.
-function(dlops_find_at_run_time library)
-  cmake_path(GET library PARENT_PATH folder)
-  if(NOT folder MATCHES "^(/usr)?/lib(64|/${CMAKE_LIBRARY_ARCHITECTURE})?$")
-    set_property(TARGET dlops APPEND PROPERTY INSTALL_RPATH "${folder}")
-  endif()
-endfunction()
-if(DLOPS_HAS_CUBLAS)
-  dlops_find_at_run_time("${CUDA_cublas_LIBRARY}")
-endif()
-if(DLOPS_HAS_CUDNN)
-  dlops_find_at_run_time("${CUDNN_LIBRARY}")
-endif()
-
 set(dlops_config_dir "${CMAKE_INSTALL_LIBDIR}/cmake/dlops")
 configure_package_config_file(cmake/dlopsConfig.cmake.in dlopsConfig.cmake
   INSTALL_DESTINATION "${dlops_config_dir}")

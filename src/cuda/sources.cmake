@@ -82,7 +82,7 @@ if(DLOPS_HAS_CUBLAS)
     cuda/product/cublas/classic.cpp
     cuda/product/cublas/lt.cpp
     cuda/product/cublas/matmul.cpp)
-  target_link_libraries(dlops PRIVATE CUDA::cublas CUDA::cublasLt)
+  dlops_opens("${CUDA_cublas_LIBRARY}")
 else()
   list(APPEND host_sources cuda/product/cublas/absent.cpp)
 endif()
@@ -93,7 +93,8 @@ if(DLOPS_HAS_CUDNN)
     cuda/lstm/cudnn/kernels.cpp
     cuda/lstm/cudnn/passes.cpp
     cuda/lstm/cudnn/plan.cpp)
-  target_link_libraries(dlops PRIVATE CUDNN::cudnn)
+  target_include_directories(dlops SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
+  dlops_opens("${CUDNN_LIBRARY}")
 else()
   list(APPEND host_sources cuda/lstm/cudnn/absent.cpp)
 endif()

@@ -7,9 +7,14 @@
 
 #include "core/lowering/lstm_sizes.hpp"
 #include "cuda/runtime/stream.hpp"
+#include "cuda/runtime/vendor_library.hpp"
 #include "dlops/core/error.hpp"
 
+#define FROM_CUDNN(name) DLOPS_VENDOR_FUNCTION(cudnn::library(), decltype(name), name)
+
 namespace dlops::cuda::cudnn {
+
+const VendorLibrary& library();
 
 /// Throws Unsupported if that is cuDNN's answer. `action` completes "cuDNN failed to ...".
 void check(cudnnStatus_t status, std::string_view action);

@@ -25,7 +25,9 @@ struct Algorithm {
   [[nodiscard]] Math math() const {
     return method.math == CUDNN_FMA_MATH ? Math::ieee : Math::tf32;
   }
-  [[nodiscard]] std::string format() const { return fmt::format("{} {}", name, cudnnGetVersion()); }
+  [[nodiscard]] std::string format() const {
+    return fmt::format("{} {}", name, FROM_CUDNN(cudnnGetVersion)());
+  }
 
   [[nodiscard]] cudnn::Plan plan(const LstmForward& op, detail::StreamState& stream) const {
     return cudnn::plan_for(method, core::LstmSizes(op), stream_of(stream).gpu);
@@ -101,6 +103,7 @@ Kernel<LstmBackward> backward_kernel(const Algorithm& algorithm) {
 }  // namespace
 
 void list_cudnn_kernels(core::KernelList& kernels) {
+  if (!cudnn::library().present()) return;
   for (const Algorithm& algorithm :
        {Algorithm{{CUDNN_RNN_ALGO_STANDARD}, "cuda.cudnn_standard"},
         Algorithm{{CUDNN_RNN_ALGO_STANDARD, CUDNN_DEFAULT_MATH}, "cuda.cudnn_tf32"},
@@ -113,7 +116,8 @@ void list_cudnn_kernels(core::KernelList& kernels) {
 }
 
 void list_cudnn_version(std::vector<LibraryVersion>& libraries) {
-  const std::size_t number = cudnnGetVersion();
+  if (!cudnn::library().present()) return;
+  const std::size_t number = FROM_CUDNN(cudnnGetVersion)();
   libraries.push_back(
       {"cuDNN", fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100)});
 }

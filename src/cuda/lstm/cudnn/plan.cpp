@@ -36,7 +36,7 @@ class Rehearsal {
   Rehearsal& operator=(const Rehearsal&) = delete;
 
   void begin(cudnnHandle_t handle) const {
-    check(cudnnSetStream(handle, stream_), "use a stream");
+    check(FROM_CUDNN(cudnnSetStream)(handle, stream_), "use a stream");
     cuda::check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "begin a capture");
   }
 
@@ -54,7 +54,7 @@ void rehearse(cudnnHandle_t handle, const Calls& calls, const core::LstmSizes& s
       {space.weights, space.inference_work, space.training_work, space.reserve, array_bytes});
   const auto finish = [&](float* memory) {
     gpu.pool->release(memory, nullptr);
-    cudnnSetStream(handle, nullptr);
+    FROM_CUDNN(cudnnSetStream)(handle, nullptr);
   };
   const Rehearsal rehearsal;
   const std::unique_ptr<float, decltype(finish)> memory(
@@ -87,7 +87,7 @@ class Planner {
   Plan new_plan(Method method, const core::LstmSizes& sizes, Gpu& gpu) {
     const RelaxedCapture relaxed;
     cudnnHandle_t& handle = handles_[gpu.index];
-    if (handle == nullptr) check(cudnnCreate(&handle), "start");
+    if (handle == nullptr) check(FROM_CUDNN(cudnnCreate)(&handle), "start");
     const bool is_compiled = method.algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC;
     const Key key = key_of(gpu, method, sizes, 0, is_compiled ? sizes.samples : 0);
     const Network& network = networks_.try_emplace(key, handle, method, sizes).first->second;

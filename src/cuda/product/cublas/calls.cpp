@@ -27,17 +27,23 @@ ColumnMajor::Lines lines_of(const Operand& matrix, std::int64_t rows, std::int64
 
 }  // namespace
 
+const VendorLibrary& library() {
+  static const auto* const opened =
+      new VendorLibrary(fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR));
+  return *opened;
+}
+
 void check_blas(cublasStatus_t status, std::string_view action) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   const std::string message =
-      fmt::format("cuBLAS failed to {}: {}", action, cublasGetStatusString(status));
+      fmt::format("cuBLAS failed to {}: {}", action, FROM_CUBLAS(cublasGetStatusString)(status));
   if (status == CUBLAS_STATUS_ALLOC_FAILED) throw OutOfMemory(message);
   throw DeviceError(message);
 }
 
 cublasHandle_t handle_of(CudaStream& stream) {
   return borrow_handle<cublasContext>(stream.blas, stream.gpu, [](cublasHandle_t* handle) {
-    check_blas(cublasCreate(handle), "start");
+    check_blas(FROM_CUBLAS(cublasCreate)(handle), "start");
   });
 }
 

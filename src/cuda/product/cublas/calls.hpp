@@ -5,8 +5,14 @@
 #include <cublas_v2.h>
 
 #include "cuda/product/mixed.hpp"
+#include "cuda/runtime/vendor_library.hpp"
+
+#define FROM_CUBLAS(name) DLOPS_VENDOR_FUNCTION(cublas::library(), decltype(name), name)
 
 namespace dlops::cuda::cublas {
+
+/// It brings cuBLASLt's functions too.
+const VendorLibrary& library();
 
 /// What cuBLAS asks for on Hopper. Without a workspace it would allocate during a capture.
 inline constexpr std::int64_t workspace_bytes = 32 << 20;

@@ -9,14 +9,22 @@ namespace cublas {
 
 namespace {
 
+/// Spelt out, because the header overloads the name.
+using BatchedGemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int,
+                                   int, const void*, const void*, cudaDataType, int, std::int64_t,
+                                   const void*, cudaDataType, int, std::int64_t, const void*, void*,
+                                   cudaDataType, int, std::int64_t, int, cublasComputeType_t,
+                                   cublasGemmAlgo_t);
+
 void multiply_classic(const numerics::MixedProduct& given, core::Workspace workspace) {
   auto* const memory = workspace.take<std::byte>(workspace_bytes);
   if (workspace.sizing()) return;
   CudaStream& stream = stream_of(workspace);
   const RelaxedCapture relaxed;
   auto* const handle = handle_of(stream);
-  check_blas(cublasSetStream(handle, stream.native()), "use the stream");
-  check_blas(cublasSetWorkspace(handle, memory, workspace_bytes), "take its workspace");
+  check_blas(FROM_CUBLAS(cublasSetStream)(handle, stream.native()), "use the stream");
+  check_blas(FROM_CUBLAS(cublasSetWorkspace)(handle, memory, workspace_bytes),
+             "take its workspace");
 
   const ColumnMajor seen(given);
   const numerics::Product product = seen.product;
@@ -24,7 +32,7 @@ void multiply_classic(const numerics::MixedProduct& given, core::Workspace works
   for (std::int64_t outer = 0; outer < product.outer_batch; ++outer) {
     // PEDANTIC keeps tensor cores out, whatever the environment says.
     check_blas(
-        cublasGemmStridedBatchedEx(
+        DLOPS_VENDOR_FUNCTION(library(), BatchedGemm, cublasGemmStridedBatchedEx)(
             handle, seen.first_operation(), seen.second_operation(), static_cast<int>(product.n),
             static_cast<int>(product.m), static_cast<int>(product.k), &out.alpha,
             product.b.item(outer, 0).data, CUDA_R_32F, seen.b.pitch, product.b.inner_batch_stride,
@@ -54,6 +62,7 @@ Kernel<Op> classic_kernel() {
 }  // namespace cublas
 
 void list_cublas_kernels(core::KernelList& kernels) {
+  if (!cublas::library().present()) return;
   kernels.emplace_back(cublas::classic_kernel<Gemm>());
   kernels.emplace_back(cublas::classic_kernel<DenseForward>());
   kernels.emplace_back(cublas::classic_kernel<DenseBackward>());
@@ -61,9 +70,10 @@ void list_cublas_kernels(core::KernelList& kernels) {
 }
 
 void list_cublas_version(std::vector<LibraryVersion>& libraries) {
+  if (!cublas::library().present()) return;
   const auto part = [](libraryPropertyType which) {
     int number = 0;
-    cublas::check_blas(cublasGetProperty(which, &number), "give its version");
+    cublas::check_blas(FROM_CUBLAS(cublasGetProperty)(which, &number), "give its version");
     return number;
   };
   libraries.push_back({"cuBLAS", fmt::format("{}.{}.{}", part(MAJOR_VERSION), part(MINOR_VERSION),

@@ -38,11 +38,12 @@ struct Matmul::Descriptors {
     // PEDANTIC keeps tensor cores out, whatever the environment says.
     const cublasComputeType_t wide =
         matmul.cuts_to_tf32_ ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC;
-    check_blas(cublasLtMatmulDescInit(
-                   &operation, product.a.data.is_f32() ? wide : CUBLAS_COMPUTE_32F, CUDA_R_32F),
+    check_blas(FROM_CUBLAS(cublasLtMatmulDescInit_internal)(
+                   &operation, sizeof operation,
+                   product.a.data.is_f32() ? wide : CUBLAS_COMPUTE_32F, CUDA_R_32F),
                "describe a product");
     const auto note = [&](cublasLtMatmulDescAttributes_t attribute, const auto& value) {
-      set(cublasLtMatmulDescSetAttribute, operation, attribute, value);
+      set(FROM_CUBLAS(cublasLtMatmulDescSetAttribute), operation, attribute, value);
     };
     note(CUBLASLT_MATMUL_DESC_TRANSA, seen.first_operation());
     note(CUBLASLT_MATMUL_DESC_TRANSB, seen.second_operation());
@@ -53,14 +54,15 @@ struct Matmul::Descriptors {
 
     const auto lay_out = [&](cublasLtMatrixLayoutOpaque_t& layout, const Operand& matrix,
                              ColumnMajor::Lines lines, std::int64_t rows, std::int64_t terms) {
-      check_blas(cublasLtMatrixLayoutInit(&layout, cuda_type_of(matrix.data.dtype),
-                                          lines.terms_adjacent ? terms : rows,
-                                          lines.terms_adjacent ? rows : terms, lines.pitch),
+      check_blas(FROM_CUBLAS(cublasLtMatrixLayoutInit_internal)(
+                     &layout, sizeof layout, cuda_type_of(matrix.data.dtype),
+                     lines.terms_adjacent ? terms : rows, lines.terms_adjacent ? rows : terms,
+                     lines.pitch),
                  "describe a matrix");
-      set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+      set(FROM_CUBLAS(cublasLtMatrixLayoutSetAttribute), layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
           static_cast<std::int32_t>(product.inner_batch));
-      set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
-          matrix.inner_batch_stride);
+      set(FROM_CUBLAS(cublasLtMatrixLayoutSetAttribute), layout,
+          CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix.inner_batch_stride);
     };
     lay_out(first, product.b, seen.b, product.n, product.k);
     lay_out(second, product.a, seen.a, product.m, product.k);
@@ -124,9 +126,10 @@ Matmul::Found Matmul::search(bool fuses) const {
   const RelaxedCapture relaxed;
   Descriptors described(*this, fuses);
   cublasLtMatmulPreferenceOpaque_t preference{};
-  check_blas(cublasLtMatmulPreferenceInit(&preference), "describe a product");
+  check_blas(FROM_CUBLAS(cublasLtMatmulPreferenceInit_internal)(&preference, sizeof preference),
+             "describe a product");
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, const auto& value) {
-    set(cublasLtMatmulPreferenceSetAttribute, preference, attribute, value);
+    set(FROM_CUBLAS(cublasLtMatmulPreferenceSetAttribute), preference, attribute, value);
   };
   prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes);
   // The other schemes round partial sums to the result's dtype.
@@ -142,7 +145,7 @@ Matmul::Found Matmul::search(bool fuses) const {
 
   std::array<cublasLtMatmulHeuristicResult_t, most_algorithms> results{};
   Found found{.algorithms = {}, .fuses = fuses};
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+  const cublasStatus_t status = FROM_CUBLAS(cublasLtMatmulAlgoGetHeuristic)(
       handle(), &described.operation, &described.first, &described.second, &described.result,
       &described.result, &preference, most_algorithms, results.data(), &found.count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE) return {};
@@ -185,13 +188,13 @@ void Matmul::run(int rank, void* workspace) const {
   const numerics::MixedProduct& product = seen_.product;
   for (std::int64_t outer = 0; outer < product.outer_batch; ++outer) {
     void* const c = product.out.c.item(outer, 0).data.raw;
-    check_blas(
-        cublasLtMatmul(handle(), &described.operation, &product.out.alpha,
-                       product.b.item(outer, 0).data.raw, &described.first,
-                       product.a.item(outer, 0).data.raw, &described.second, &product.out.beta, c,
-                       &described.result, c, &described.result, &found_.algorithms.at(rank),
-                       workspace, workspace_bytes, stream_.native()),
-        "multiply");
+    check_blas(FROM_CUBLAS(cublasLtMatmul)(handle(), &described.operation, &product.out.alpha,
+                                           product.b.item(outer, 0).data.raw, &described.first,
+                                           product.a.item(outer, 0).data.raw, &described.second,
+                                           &product.out.beta, c, &described.result, c,
+                                           &described.result, &found_.algorithms.at(rank),
+                                           workspace, workspace_bytes, stream_.native()),
+               "multiply");
   }
   if (!found_.fuses) seen_.finish_in_place(stream_);
 }
