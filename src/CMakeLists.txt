@@ -9,22 +9,27 @@ dlops_join(dlops core.cpp
   core/libraries.cpp
   core/lowering/copy.cpp
   core/lowering/embedding.cpp
+  core/lowering/lines.cpp
+  core/lowering/log_softmax.cpp
   core/lowering/loss.cpp
   core/lowering/lstm.cpp
   core/lowering/lstm_backward.cpp
   core/lowering/lstm_forward.cpp
   core/lowering/parameters.cpp
   core/lowering/product.cpp
+  core/ops/activation.cpp
   core/ops/checksum.cpp
   core/ops/copy.cpp
   core/ops/dense.cpp
   core/ops/embedding.cpp
   core/ops/embedding_bag.cpp
   core/ops/gemm.cpp
+  core/ops/log_softmax.cpp
   core/ops/loss.cpp
   core/ops/lstm.cpp
   core/ops/optimizer.cpp
   core/ops/random.cpp
+  core/ops/sum.cpp
   core/ops/table_checks.cpp
   core/overlap.cpp
   core/registry.cpp

@@ -22,6 +22,18 @@ void Checker::enter_list(const char* list, std::size_t index) {
   index_ = static_cast<std::int32_t>(index);
 }
 
+void Checker::broadcasts(const char* field, const Layout& layout, const char* other,
+                         const Dims& other_shape) const {
+  const int left_out = other_shape.size() - layout.rank();
+  bool fits = left_out >= 0;
+  for (int axis = 0; fits && axis < layout.rank(); ++axis)
+    fits = layout.size(axis) == 1 || layout.size(axis) == other_shape[left_out + axis];
+  if (!fits) {
+    fail(field, "has shape {}, which does not broadcast to {} of shape {}",
+         to_string(layout.shape()), other, to_string(other_shape));
+  }
+}
+
 void Checker::rank_at_least(const char* field, const Layout& layout, int rank) const {
   if (layout.rank() < rank) {
     fail(field, "has shape {}, but needs a rank of at least {}", to_string(layout.shape()), rank);

@@ -108,6 +108,9 @@ class Checker {
            to_string(expected));
     }
   }
+  /// Refuses a shape that does not broadcast to that of the argument `other`.
+  void broadcasts(const char* field, const Layout& layout, const char* other,
+                  const Dims& other_shape) const;
   void rank_at_least(const char* field, const Layout& layout, int rank) const;
   void one_element(const char* field, const Layout& layout) const;
   /// An output of one element of exactly this dtype.

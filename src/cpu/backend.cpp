@@ -16,14 +16,19 @@ constinit const core::Backend core::cpu_backend{
     .hardware = [](int) { return Hardware{}; },
     .list_kernels =
         [](KernelList& kernels) {
+          cpu::list_activation_kernels(kernels);
+          cpu::list_bce_kernels(kernels);
           cpu::list_checksum_kernels(kernels);
           cpu::list_copy_kernels(kernels);
           cpu::list_embedding_kernels(kernels);
+          cpu::list_log_softmax_kernels(kernels);
           cpu::list_loss_kernels(kernels);
           cpu::list_lstm_kernels(kernels);
+          cpu::list_nll_kernels(kernels);
           cpu::list_optimizer_kernels(kernels);
           cpu::list_product_kernels(kernels);
           cpu::list_random_kernels(kernels);
+          cpu::list_sum_kernels(kernels);
         },
     .list_libraries =
         [](std::vector<LibraryVersion>& libraries) {

@@ -31,6 +31,13 @@ dlops_join(dlops cpu_elements.cpp
   cpu/optimizer/optimizer.cpp
   cpu/random/random.cpp
   PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
+dlops_join(dlops cpu_lines.cpp
+  cpu/activation/activation.cpp
+  cpu/lines/log_softmax.cpp
+  cpu/lines/sum.cpp
+  cpu/loss/bce.cpp
+  cpu/loss/nll.cpp
+  PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
 dlops_join(dlops cpu.cpp
   cpu/backend.cpp
   cpu/copy/checksum.cpp
@@ -44,5 +51,6 @@ dlops_join(dlops cpu.cpp
   cpu/product/kernels.cpp
   cpu/product/plan.cpp
   cpu/stream.cpp
+  cpu/stretch.cpp
   cpu/target.cpp
   DEFINITIONS ${targets})

@@ -38,16 +38,21 @@ constinit const core::Backend core::cuda_backend{
         },
     .list_kernels =
         [](KernelList& kernels) {
+          cuda::list_activation_kernels(kernels);
+          cuda::list_bce_kernels(kernels);
           cuda::list_checksum_kernels(kernels);
           cuda::list_clip_kernels(kernels);
           cuda::list_copy_kernels(kernels);
           cuda::list_cross_entropy_kernels(kernels);
           cuda::list_embedding_kernels(kernels);
+          cuda::list_log_softmax_kernels(kernels);
           cuda::list_lstm_kernels(kernels);
           cuda::list_mse_kernels(kernels);
+          cuda::list_nll_kernels(kernels);
           cuda::list_optimizer_kernels(kernels);
           cuda::list_product_kernels(kernels);
           cuda::list_random_kernels(kernels);
+          cuda::list_sum_kernels(kernels);
         },
     .list_libraries = list_cuda_libraries,
     .begin_range = [](const char* name) { nvtxRangePushA(name); },

@@ -25,6 +25,7 @@ dlops_join(dlops cuda_elements.cu
   cuda/copy/checksum.cu
   cuda/copy/copy.cu
   cuda/loss/cross_entropy.cu
+  cuda/loss/labels.cu
   cuda/loss/mse.cu
   cuda/optimizer/clip.cu
   cuda/optimizer/update.cu
@@ -37,6 +38,12 @@ dlops_join(dlops cuda_elements.cu
   cuda/runtime/check_values.cu
   cuda/runtime/delay.cu
   cuda/runtime/regions.cu)
+dlops_join(dlops cuda_lines.cu
+  cuda/activation/activation.cu
+  cuda/lines/log_softmax.cu
+  cuda/lines/sum.cu
+  cuda/loss/bce.cu
+  cuda/loss/nll.cu)
 
 # wgmma exists only on sm_90a. Every build has it, so that one for 80 or later gives a Hopper GPU
 # all its kernels.

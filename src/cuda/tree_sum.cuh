@@ -49,6 +49,31 @@ __device__ __forceinline__ T thread_tree(std::int64_t first, std::int64_t end, c
   return Join{}(Join{}(values[0], values[1]), Join{}(values[2], values[3]));
 }
 
+/// A numerics::TreeAccumulator with one level in each lane, so that it needs no memory. The whole
+/// warp makes every call, with one value.
+template <class T, class Join>
+class WarpTree {
+ public:
+  __device__ __forceinline__ void push(T value) {
+    int level = 0;
+    for (; ((count_ >> level) & 1) != 0; ++level)
+      value = Join{}(__shfl_sync(whole_warp, subtree_, level), value);
+    if (thread_index() % warp_threads == level) subtree_ = value;
+    ++count_;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ T total(T neutral = 0) const {
+    T result = neutral;
+    for (unsigned held = count_; held != 0; held &= held - 1)
+      result = Join{}(__shfl_sync(whole_warp, subtree_, __ffs(static_cast<int>(held)) - 1), result);
+    return result;
+  }
+
+ private:
+  T subtree_ = 0;
+  unsigned count_ = 0;
+};
+
 /// The tree of term(begin), ..., term(end - 1), by teams of `lanes` threads. A team smaller than a
 /// warp must cover its terms at once. The whole warp calls it, and each thread gets its team's sum.
 template <class T, class Join = numerics::Add, class Term>
@@ -60,23 +85,13 @@ __device__ __forceinline__ T warp_tree_sum(std::int64_t begin, std::int64_t end,
   if (end - begin <= piece) {
     return join(fold_lanes<Join>(thread_tree<T, Join>(begin + offset, end, term), lanes), T{0});
   }
-  // The levels of a numerics::TreeAccumulator, one in each lane, so that they need no memory.
-  const int lane = thread_index() % warp_threads;
-  T subtree = 0;
-  unsigned count = 0;
-  for (; begin < end; begin += 2 * piece, ++count) {
+  WarpTree<T, Join> tree;
+  for (; begin < end; begin += 2 * piece) {
     const T front = thread_tree<T, Join>(begin + offset, end, term);
     const T back = thread_tree<T, Join>(begin + piece + offset, end, term);
-    T value = join(fold_lanes<Join>(front, warp_threads), fold_lanes<Join>(back, warp_threads));
-    int level = 0;
-    for (; ((count >> level) & 1) != 0; ++level)
-      value = join(__shfl_sync(whole_warp, subtree, level), value);
-    if (lane == level) subtree = value;
+    tree.push(join(fold_lanes<Join>(front, warp_threads), fold_lanes<Join>(back, warp_threads)));
   }
-  T total = 0;
-  for (; count != 0; count &= count - 1)
-    total = join(__shfl_sync(whole_warp, subtree, __ffs(static_cast<int>(count)) - 1), total);
-  return total;
+  return tree.total();
 }
 
 /// The same by a whole block, whose size is a power of two.

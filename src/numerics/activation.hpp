@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dlops/ops/dense.hpp"
+#include "dlops/ops/activation.hpp"
 #include "numerics/elementary.hpp"
 
 namespace dlops::numerics {

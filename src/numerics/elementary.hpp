@@ -43,6 +43,13 @@ DLOPS_SHARED float log(float x) {
   return x > 0.0F ? (x < infinity ? result : x) : at_most_zero;
 }
 
+/// log(1 + x) for x in [0, 1]. What the sum rounds away is put back along the logarithm's slope,
+/// for which a rough 1 / (1 + x) is enough.
+DLOPS_SHARED float log1p(float x) {
+  const float sum = 1.0F + x;
+  return fma(x - (sum - 1.0F), polynomial(x, 1.0F, -1.0F, 0.5F), log(sum));
+}
+
 /// The correctly rounded a / b, for b in [1, 2^30] and a in [2^-30, 2], or a smaller a if b is 1.
 /// A GPU's own division is these steps and a branch for the other cases, which would keep
 /// neighbouring divisions from overlapping.

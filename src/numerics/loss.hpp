@@ -2,6 +2,7 @@
 
 #include "dlops/ops/loss.hpp"
 #include "numerics/elementary.hpp"
+#include "numerics/lines.hpp"
 #include "numerics/scalar.hpp"
 
 namespace dlops::numerics {
@@ -49,20 +50,14 @@ struct MseProblem {
   }
 };
 
-/// CrossEntropy on packed rows of `classes` logits.
-struct CrossEntropyProblem {
+/// What the losses over classes share.
+struct ClassTargets {
   std::int64_t rows;
   std::int64_t classes;
-  const float* logits;
-  const float* probabilities;  ///< null if the target is `labels`
-  const void* labels;
+  const void* labels;         ///< packed
   const float* class_weight;  ///< null for ones
-  GradientSink grad_logits;
-  GradientSink grad_target;
   LossReduction reduction;
   std::int64_t ignore_index;
-  float keep;
-  float spread;
   bool has_labels;
   bool wide_labels;
   /// Whether D is the sum of the labels' weights.
@@ -85,6 +80,17 @@ struct CrossEntropyProblem {
   [[nodiscard]] DLOPS_SHARED float label_weight(std::int64_t value) const {
     return counts(value) ? weight(value) : 0.0F;
   }
+};
+
+/// CrossEntropy on packed rows of `classes` logits.
+struct CrossEntropyProblem : ClassTargets {
+  const float* logits;
+  const float* probabilities;  ///< null if the target is `labels`
+  GradientSink grad_logits;
+  GradientSink grad_target;
+  float keep;
+  float spread;
+
   /// Whether only the label's class has a share, so that the trees over shares have one term.
   [[nodiscard]] DLOPS_SHARED bool is_one_hot() const { return has_labels && spread == 0.0F; }
 
@@ -102,6 +108,12 @@ DLOPS_SHARED float larger_logit(float so_far, float logit) {
   return logit > so_far ? logit : so_far;
 }
 
+struct LargerLogit {
+  DLOPS_SHARED float operator()(float so_far, float logit) const {
+    return larger_logit(so_far, logit);
+  }
+};
+
 /// n of docs/numerics.md: minus the log of a class's probability.
 DLOPS_SHARED float surprise(float logit, float largest, float log_sum) {
   return log_sum - (logit - largest);
@@ -114,5 +126,24 @@ DLOPS_SHARED float class_loss(float share, float of_surprise) {
 DLOPS_SHARED float logit_gradient(float g, float exponential, float shares_over_sum, float share) {
   return flush(g * fma(exponential, shares_over_sum, -share));
 }
+
+/// NllLoss, with a line of classes for each row.
+struct NllProblem : ClassTargets {
+  InputLines input;
+  OutputLines grad_input;
+  LineShape gradient_shape;  ///< its lines are empty if no gradient is wanted
+
+  [[nodiscard]] DLOPS_SHARED float term(std::int64_t row) const {
+    const std::int64_t value = label(row);
+    if (!counts(value)) return 0;
+    return class_loss(weight(value), -input.line(row)[input.steps.offset(value)]) + 0.0F;
+  }
+
+  /// At the row's label. It is +0 at every other class.
+  [[nodiscard]] DLOPS_SHARED float gradient(std::int64_t row, float scale) const {
+    const std::int64_t value = label(row);
+    return counts(value) ? flush((reduction.upstream(row) * scale) * -weight(value)) : 0.0F;
+  }
+};
 
 }  // namespace dlops::numerics

@@ -11,7 +11,7 @@ struct ParameterElement {
   float weight, first_moment, second_moment, max_second_moment;
 };
 
-/// What both optimizers do around their rule. The pointers may be null.
+/// What all optimizers do around their rule. The pointers may be null.
 struct StepControl {
   std::int64_t* step;
   std::int32_t* skipped;
@@ -31,6 +31,10 @@ DLOPS_SHARED float gradient_factor(const Scalar& loss_scale, bool maximize) {
   return static_cast<float>((maximize ? -1.0 : 1.0) / read(loss_scale));
 }
 
+DLOPS_SHARED float with_decay(float gradient, float weight_decay, float weight) {
+  return weight_decay == 0.0F ? gradient : fma(weight_decay, weight, gradient);
+}
+
 struct SgdRule {
   float unscale, weight_decay, momentum, undampened, learning_rate;
   bool nesterov;
@@ -38,8 +42,7 @@ struct SgdRule {
   /// `optional_state` says whether the parameter has a momentum buffer.
   DLOPS_SHARED void operator()(ParameterElement& element, float gradient,
                                bool optional_state) const {
-    const float unscaled = gradient * unscale;
-    float change = weight_decay == 0.0F ? unscaled : fma(weight_decay, element.weight, unscaled);
+    float change = with_decay(gradient * unscale, weight_decay, element.weight);
     if (optional_state) {
       const float buffer = flush(fma(momentum, element.first_moment, undampened * change));
       const float with_momentum = nesterov ? fma(momentum, buffer, change) : buffer;
@@ -119,6 +122,42 @@ struct AdamWSettings {
   }
 };
 
+/// Adds a gradient's square to `sum`, and returns the gradient over the root of that.
+DLOPS_SHARED float adagrad_change(float gradient, float& sum, float eps) {
+  sum = flush(fma(gradient, gradient, sum));
+  return gradient / (sqrt(sum < flush_limit ? flush_limit : sum) + eps);
+}
+
+DLOPS_SHARED double decayed_rate(const Scalar& learning_rate, double lr_decay,
+                                 std::int64_t steps_taken) {
+  return read(learning_rate) / (1.0 + (static_cast<double>(steps_taken) * lr_decay));
+}
+
+/// Its sum takes the place of a momentum buffer, which every parameter then has.
+struct AdagradRule {
+  float unscale, weight_decay, eps, step_size;
+
+  DLOPS_SHARED void operator()(ParameterElement& element, float gradient,
+                               bool /*optional_state*/) const {
+    const float decayed = with_decay(gradient * unscale, weight_decay, element.weight);
+    element.weight =
+        fma(-step_size, adagrad_change(decayed, element.first_moment, eps), element.weight);
+  }
+};
+
+struct AdagradSettings {
+  static constexpr bool has_moments = false;
+  Scalar learning_rate, eps, weight_decay, loss_scale;
+  double lr_decay;
+  bool maximize;
+
+  [[nodiscard]] DLOPS_SHARED AdagradRule rule(std::int64_t steps_taken) const {
+    return {gradient_factor(loss_scale, maximize), static_cast<float>(read(weight_decay)),
+            static_cast<float>(read(eps)),
+            static_cast<float>(decayed_rate(learning_rate, lr_decay, steps_taken))};
+  }
+};
+
 /// Squares are exact in double, and cannot overflow or vanish there.
 DLOPS_SHARED double norm_term(Norm type, float gradient) {
   const double size = abs(gradient);
@@ -147,6 +186,10 @@ inline SgdSettings settings_of(const Sgd& op) {
 inline AdamWSettings settings_of(const AdamW& op) {
   return {op.learning_rate, op.beta1,      op.beta2,   op.eps,
           op.weight_decay,  op.loss_scale, op.maximize};
+}
+
+inline AdagradSettings settings_of(const Adagrad& op) {
+  return {op.learning_rate, op.eps, op.weight_decay, op.loss_scale, op.lr_decay, op.maximize};
 }
 
 inline ClipSettings settings_of(const ClipGradNorm& op) {

@@ -10,7 +10,7 @@ struct Parameter {
   std::int64_t size;
   float* gradient;      ///< written only by clipping
   float* weight;        ///< the master, if there is one
-  float* first_moment;  ///< SGD's momentum buffer, too
+  float* first_moment;  ///< SGD's momentum buffer and Adagrad's sum, too
   float* second_moment;
   float* max_second_moment;
 

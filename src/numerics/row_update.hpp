@@ -20,11 +20,8 @@ struct RowRule {
       return;
     }
     float change = gradient * factors.unscale;
-    if (optimizer == RowOptimizer::adagrad) {
-      const float sum = flush(fma(change, change, element.second_moment));
-      element.second_moment = sum;
-      change /= sqrt(sum < flush_limit ? flush_limit : sum) + factors.eps;
-    }
+    if (optimizer == RowOptimizer::adagrad)
+      change = adagrad_change(change, element.second_moment, factors.eps);
     element.weight = fma(-factors.step_size, change, element.weight);
   }
 };
@@ -47,7 +44,7 @@ struct RowSettings {
     const std::uint64_t step = static_cast<std::uint64_t>(steps_taken) + 1;
     const double first = read(beta1);
     const double second = read(beta2);
-    const double rate = read(learning_rate) / (1.0 + (static_cast<double>(steps_taken) * lr_decay));
+    const double rate = decayed_rate(learning_rate, lr_decay, steps_taken);
     const double step_size =
         rate * __builtin_sqrt(1.0 - power(second, step)) / (1.0 - power(first, step));
     return {{.unscale = gradient_factor(loss_scale, maximize),

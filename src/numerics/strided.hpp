@@ -7,15 +7,16 @@
 
 namespace dlops::numerics {
 
-/// Turns a row-major position under 2³² into an offset. Axes that can be merged have been, so there
-/// is usually only the outer one.
-struct AxisMap {
+/// Turns a row-major position into an offset. Axes that can be merged have been, so there is
+/// usually only the outer one.
+template <class Position>
+struct BasicAxisMap {
   std::int64_t outer_stride;
   int inner_axes;
-  std::uint32_t sizes[max_rank - 1];  ///< innermost first
+  Position sizes[max_rank - 1];  ///< innermost first
   std::int64_t strides[max_rank - 1];
 
-  [[nodiscard]] DLOPS_SHARED std::int64_t offset(std::uint32_t position) const {
+  [[nodiscard]] DLOPS_SHARED std::int64_t offset(Position position) const {
     std::int64_t inner = 0;
 #ifdef __CUDA_ARCH__
 #pragma unroll 1
@@ -26,7 +27,21 @@ struct AxisMap {
     }
     return inner + (position * outer_stride);
   }
+
+  /// That of the innermost axis.
+  [[nodiscard]] DLOPS_SHARED std::int64_t stride() const {
+    return inner_axes == 0 ? outer_stride : strides[0];
+  }
+
+  /// Whether `count` positions from `first` on are all one `stride()` apart.
+  [[nodiscard]] DLOPS_SHARED bool is_even(Position first, Position count) const {
+    return inner_axes == 0 || (first % sizes[0]) + count <= sizes[0];
+  }
 };
+
+/// For positions under 2³².
+using AxisMap = BasicAxisMap<std::uint32_t>;
+using WideAxisMap = BasicAxisMap<std::int64_t>;
 
 template <class T>
 struct Elements {

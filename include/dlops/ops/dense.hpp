@@ -1,20 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 
 #include "dlops/core/view.hpp"
+#include "dlops/ops/activation.hpp"
 
 namespace dlops::inline v1 {
-
-enum class Activation : std::uint8_t {
-  none,
-  relu,
-  gelu,       ///< x * Phi(x), with the normal distribution function
-  gelu_tanh,  ///< PyTorch's approximate="tanh"
-  tanh,
-  sigmoid,
-};
 
 /// y = activation(x @ weight^T + bias), as torch.nn.Linear followed by the activation.
 struct DLOPS_API DenseForward {

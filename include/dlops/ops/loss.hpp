@@ -51,4 +51,39 @@ struct DLOPS_API MseLoss {
   Gradient grad_target{};
 };
 
+/// torch.nn.NLLLoss and its gradient in one call. Every output is optional, and the options and
+/// bad class indices mean what they do in CrossEntropy.
+struct DLOPS_API NllLoss {
+  static constexpr std::string_view name = "NllLoss";
+
+  ConstTensorView input{};   ///< log-probabilities: [C], [N, C] or [N, C, d1, ...]
+  ConstTensorView target{};  ///< i32 or i64 classes, shaped as `input` without C
+  TensorView loss{};         ///< one element; with Reduction::none, shaped as `target`
+  Gradient grad_input{};
+  Reduction reduction = Reduction::mean;
+  ConstTensorView class_weight{};  ///< optional, [C]
+  std::int64_t ignore_index = -100;
+  std::optional<Scalar> divisor{};
+  Scalar loss_scale = 1.0;
+  ConstTensorView grad_loss{};
+};
+
+/// torch.nn.BCEWithLogitsLoss and its gradients in one call. Every output is optional, and the
+/// options mean what they do in CrossEntropy.
+struct DLOPS_API BceWithLogits {
+  static constexpr std::string_view name = "BceWithLogits";
+
+  ConstTensorView logits{};
+  ConstTensorView target{};  ///< probabilities, shaped as `logits`
+  TensorView loss{};         ///< one element; with Reduction::none, shaped as `logits`
+  Gradient grad_logits{};
+  Reduction reduction = Reduction::mean;
+  ConstTensorView weight{};      ///< optional, of each term; it broadcasts to `logits`
+  ConstTensorView pos_weight{};  ///< optional, of each term's positive part; it broadcasts too
+  std::optional<Scalar> divisor{};
+  Scalar loss_scale = 1.0;
+  ConstTensorView grad_loss{};
+  Gradient grad_target{};
+};
+
 }  // namespace dlops::inline v1

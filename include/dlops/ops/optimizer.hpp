@@ -71,4 +71,28 @@ struct DLOPS_API AdamW {
   TensorView skipped{};
 };
 
+struct AdagradParameter {
+  TensorView weight{};
+  ConstTensorView gradient{};
+  TensorView sum{};            ///< PyTorch's `initial_accumulator_value` at the start
+  TensorView master_weight{};  ///< as in SgdParameter
+};
+
+/// One step of torch.optim.Adagrad over any number of tensors. The last three fields are as in Sgd.
+struct DLOPS_API Adagrad {
+  static constexpr std::string_view name = "Adagrad";
+
+  std::span<const AdagradParameter> parameters{};
+  /// One i64, 0 at the start: the steps taken, which the op advances. Only `lr_decay` needs it.
+  TensorView step{};
+  Scalar learning_rate = 1e-2;
+  double lr_decay = 0;
+  Scalar eps = 1e-10;
+  Scalar weight_decay = 0.0;
+  bool maximize = false;
+  Scalar loss_scale = 1.0;
+  bool skip_nonfinite = false;
+  TensorView skipped{};
+};
+
 }  // namespace dlops::inline v1

@@ -1,4 +1,5 @@
 #include "core/lowering/loss.hpp"
+#include "core/lowering/lines.hpp"
 
 namespace dlops::core {
 
@@ -25,6 +26,23 @@ Gradient classes_last(const Gradient& gradient) {
   return {classes_last<void>(gradient), gradient.accumulate};
 }
 
+/// `scores` has its classes last.
+template <class Loss>
+numerics::ClassTargets targets_of(const Loss& op, const Layout& scores, Workspace& workspace) {
+  const std::int64_t classes = scores.size(-1);
+  const std::int64_t rows = scores.numel() / classes;
+  const bool has_labels = is_integer(op.target.dtype());
+  return {.rows = rows,
+          .classes = classes,
+          .labels = has_labels ? workspace.packed<void>(op.target) : nullptr,
+          .class_weight = workspace.packed<float>(op.class_weight),
+          .reduction = reduction_of(op, rows, workspace),
+          .ignore_index = op.ignore_index,
+          .has_labels = has_labels,
+          .wide_labels = op.target.dtype() == DType::i64,
+          .divides_by_weights = has_labels && op.reduction == Reduction::mean && !op.divisor};
+}
+
 }  // namespace
 
 template <>
@@ -40,36 +58,52 @@ std::string_view dtype_refusal(const MseLoss& op, Floats floats) {
                       op.grad_target);
 }
 
-numerics::CrossEntropyProblem lower(const CrossEntropy& op, Workspace workspace,
-                                    void (*compute)(const numerics::CrossEntropyProblem&,
-                                                    Workspace)) {
+template <>
+std::string_view dtype_refusal(const NllLoss& op, Floats floats) {
+  return unless_among(floats, op.input, op.loss, op.grad_input, op.class_weight, op.grad_loss);
+}
+
+template <>
+std::string_view dtype_refusal(const BceWithLogits& op, Floats floats) {
+  return unless_among(floats, op.logits, op.target, op.loss, op.grad_logits, op.weight,
+                      op.pos_weight, op.grad_loss, op.grad_target);
+}
+
+numerics::ClassTargets lower(const CrossEntropy& op, Workspace workspace,
+                             void (*compute)(const numerics::CrossEntropyProblem&, Workspace)) {
   const ConstTensorView logits = classes_last(op.logits);
   const Gradient grad_logits = classes_last(op.grad_logits);
   const Gradient grad_target = classes_last(op.grad_target);
-  const std::int64_t classes = logits.size(-1);
-  const std::int64_t rows = logits.numel() / classes;
-  const bool has_labels = is_integer(op.target.dtype());
+  const numerics::ClassTargets targets = targets_of(op, logits, workspace);
   const numerics::CrossEntropyProblem problem{
-      .rows = rows,
-      .classes = classes,
-      .logits = workspace.packed<float>(logits),
-      .probabilities = has_labels ? nullptr : workspace.packed<float>(classes_last(op.target)),
-      .labels = has_labels ? workspace.packed<void>(op.target) : nullptr,
-      .class_weight = workspace.packed<float>(op.class_weight),
-      .grad_logits = workspace.packed(grad_logits),
-      .grad_target = workspace.packed(grad_target),
-      .reduction = reduction_of(op, rows, workspace),
-      .ignore_index = op.ignore_index,
-      .keep = static_cast<float>(1 - op.label_smoothing),
-      .spread = static_cast<float>(op.label_smoothing / static_cast<double>(classes)),
-      .has_labels = has_labels,
-      .wide_labels = op.target.dtype() == DType::i64,
-      .divides_by_weights = has_labels && op.reduction == Reduction::mean && !op.divisor};
+      targets,
+      workspace.packed<float>(logits),
+      targets.has_labels ? nullptr : workspace.packed<float>(classes_last(op.target)),
+      workspace.packed(grad_logits),
+      workspace.packed(grad_target),
+      static_cast<float>(1 - op.label_smoothing),
+      static_cast<float>(op.label_smoothing / static_cast<double>(targets.classes))};
   compute(problem, workspace);
   workspace.write_back(op.loss, problem.reduction.loss);
   workspace.write_back(grad_logits, problem.grad_logits.data);
   workspace.write_back(grad_target, problem.grad_target.data);
-  return problem;
+  return targets;
+}
+
+numerics::ClassTargets lower(const NllLoss& op, Workspace workspace,
+                             void (*compute)(const numerics::NllProblem&, Workspace)) {
+  const ConstTensorView input = classes_last(op.input);
+  const int split = input.rank() - 1;
+  const numerics::ClassTargets targets = targets_of(op, input, workspace);
+  numerics::NllProblem problem{targets, lines_of(in_place(input), split), {}, {targets.rows, 0, 1}};
+  if (op.grad_input.present()) {
+    const Gradient grad_input = classes_last(op.grad_input);
+    problem.grad_input = lines_of(in_place(grad_input), split);
+    problem.gradient_shape = line_shape_of(grad_input, split);
+  }
+  compute(problem, workspace);
+  workspace.write_back(op.loss, targets.reduction.loss);
+  return targets;
 }
 
 void lower(const MseLoss& op, Workspace workspace,
@@ -84,6 +118,28 @@ void lower(const MseLoss& op, Workspace workspace,
   workspace.write_back(op.loss, problem.reduction.loss);
   workspace.write_back(op.grad_input, problem.grad_input.data);
   workspace.write_back(op.grad_target, problem.grad_target.data);
+}
+
+void lower(const BceWithLogits& op, Workspace workspace,
+           void (*compute)(const numerics::BceProblem&, Workspace)) {
+  const auto input = [&](const ConstTensorView& view) {
+    PlacedInput placed = upright(view, workspace);
+    if (view.present() && view.shape() != op.logits.shape())
+      placed.layout = broadcast(placed.layout, op.logits.shape());
+    return flattened(placed);
+  };
+  const numerics::BceProblem problem{.size = op.logits.numel(),
+                                     .logits = input(op.logits),
+                                     .target = input(op.target),
+                                     .weight = input(op.weight),
+                                     .pos_weight = input(op.pos_weight),
+                                     .grad_logits = flattened(upright(op.grad_logits, workspace)),
+                                     .grad_target = flattened(upright(op.grad_target, workspace)),
+                                     .reduction = reduction_of(op, op.logits.numel(), workspace)};
+  compute(problem, workspace);
+  workspace.write_back(op.loss, problem.reduction.loss);
+  workspace.write_back(op.grad_logits, problem.grad_logits.data.raw);
+  workspace.write_back(op.grad_target, problem.grad_target.data.raw);
 }
 
 }  // namespace dlops::core

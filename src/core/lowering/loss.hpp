@@ -2,6 +2,7 @@
 
 #include "core/bad_index.hpp"
 #include "core/workspace.hpp"
+#include "numerics/binary_loss.hpp"
 #include "numerics/loss.hpp"
 
 namespace dlops::core {
@@ -10,14 +11,22 @@ template <>
 std::string_view dtype_refusal(const CrossEntropy& op, Floats floats);
 template <>
 std::string_view dtype_refusal(const MseLoss& op, Floats floats);
+template <>
+std::string_view dtype_refusal(const NllLoss& op, Floats floats);
+template <>
+std::string_view dtype_refusal(const BceWithLogits& op, Floats floats);
 
-/// Returns the problem that it gave to `compute`.
-numerics::CrossEntropyProblem lower(const CrossEntropy& op, Workspace workspace,
-                                    void (*compute)(const numerics::CrossEntropyProblem&,
-                                                    Workspace));
+// The losses over classes return the targets that they gave to `compute`.
+numerics::ClassTargets lower(const CrossEntropy& op, Workspace workspace,
+                             void (*compute)(const numerics::CrossEntropyProblem&, Workspace));
+numerics::ClassTargets lower(const NllLoss& op, Workspace workspace,
+                             void (*compute)(const numerics::NllProblem&, Workspace));
 void lower(const MseLoss& op, Workspace workspace,
            void (*compute)(const numerics::MseProblem&, Workspace));
+void lower(const BceWithLogits& op, Workspace workspace,
+           void (*compute)(const numerics::BceProblem&, Workspace));
 
-inline constexpr IndexNames class_index_names{CrossEntropy::name, "target", "classes"};
+template <class Loss>
+inline constexpr IndexNames class_index_names{Loss::name, "target", "classes"};
 
 }  // namespace dlops::core

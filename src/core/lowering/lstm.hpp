@@ -11,7 +11,7 @@ namespace dlops::core {
 /// What a back end provides for an LSTM. Those without a workspace get no empty problem.
 struct LstmRoutines {
   Multiply multiply;
-  ActivationBackward sum_rows;
+  GradZStep sum_rows;
   void (*dropout)(const numerics::DropoutProblem&, detail::StreamState&);
   /// A length that is bad becomes 0, if the error cannot be thrown at once.
   void (*check_lengths)(const numerics::LengthCheck&, detail::StreamState&);

@@ -28,6 +28,10 @@ Views views_of(const AdamWParameter& parameter) {
           parameter.exp_avg,  parameter.exp_avg_sq, parameter.max_exp_avg_sq};
 }
 
+Views views_of(const AdagradParameter& parameter) {
+  return {parameter.gradient, parameter.weight, parameter.master_weight, parameter.sum};
+}
+
 /// An update goes element by element, so arrays that are all permuted alike, such as
 /// channels-last weights, serve where they lie.
 bool permuted_alike(const Views& views) {
@@ -129,6 +133,11 @@ std::string_view dtype_refusal(const AdamW& op, Floats floats) {
 }
 
 template <>
+std::string_view dtype_refusal(const Adagrad& op, Floats floats) {
+  return first_refusal(op, floats);
+}
+
+template <>
 std::string_view dtype_refusal(const ClipGradNorm& op, Floats floats) {
   return first_refusal(op, floats);
 }
@@ -151,6 +160,8 @@ void lower_parameters(const Op& op, Workspace workspace,
 template void lower_parameters(const Sgd&, Workspace, void (*)(const Sgd&, Parameters, Workspace));
 template void lower_parameters(const AdamW&, Workspace,
                                void (*)(const AdamW&, Parameters, Workspace));
+template void lower_parameters(const Adagrad&, Workspace,
+                               void (*)(const Adagrad&, Parameters, Workspace));
 template void lower_parameters(const ClipGradNorm&, Workspace,
                                void (*)(const ClipGradNorm&, Parameters, Workspace));
 

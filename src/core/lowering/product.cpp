@@ -70,8 +70,7 @@ inline MatrixOf<Void> as_matrix(const BasicView<Void>& view, Workspace& workspac
 
 template <class Op>
 void lower_any(const Op& op, Workspace workspace, const Multiply& multiply,
-               [[maybe_unused]] const ActivationBackward& activation_backward,
-               [[maybe_unused]] GradZ kept) {
+               [[maybe_unused]] const GradZStep& activation_backward, [[maybe_unused]] GradZ kept) {
   if constexpr (std::is_same_v<Op, DenseBackward>) {
     lower(op, workspace, multiply, activation_backward, kept);
   } else {
@@ -161,7 +160,7 @@ void lower(const DenseForward& op, Workspace workspace, const Multiply& multiply
 }
 
 void lower(const DenseBackward& op, Workspace workspace, const Multiply& multiply,
-           const ActivationBackward& activation_backward, GradZ kept) {
+           const GradZStep& activation_backward, GradZ kept) {
   const DType factors = factor_dtype(op);
   const std::int64_t samples = row_count(op.grad_y);
   const std::int64_t outputs = op.grad_y.size(-1);
@@ -237,7 +236,7 @@ void for_each_product(const Op& op, const Stream& stream,
 
 template <class Op>
 Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multiply& multiply,
-                               const ActivationBackward& activation_backward,
+                               const GradZStep& activation_backward,
                                const DescribeProduct& describe, Guarantee guarantee, GradZ kept) {
   const auto routine = [=](const Op& op, Workspace workspace) {
     lower_any(op, workspace, multiply, activation_backward, kept);
@@ -265,13 +264,13 @@ template void for_each_product(const DenseForward&, const Stream&,
 template void for_each_product(const DenseBackward&, const Stream&,
                                const std::function<void(const MixedProduct&)>&, GradZ);
 template Kernel<Gemm> make_product_kernel(std::string, DeviceKind, const Multiply&,
-                                          const ActivationBackward&, const DescribeProduct&,
-                                          Guarantee, GradZ);
+                                          const GradZStep&, const DescribeProduct&, Guarantee,
+                                          GradZ);
 template Kernel<DenseForward> make_product_kernel(std::string, DeviceKind, const Multiply&,
-                                                  const ActivationBackward&, const DescribeProduct&,
+                                                  const GradZStep&, const DescribeProduct&,
                                                   Guarantee, GradZ);
 template Kernel<DenseBackward> make_product_kernel(std::string, DeviceKind, const Multiply&,
-                                                   const ActivationBackward&,
-                                                   const DescribeProduct&, Guarantee, GradZ);
+                                                   const GradZStep&, const DescribeProduct&,
+                                                   Guarantee, GradZ);
 
 }  // namespace dlops::core

@@ -12,7 +12,7 @@ namespace dlops::core {
 /// A back end's GEMM. It gets only products with some output, and the stride of an axis of size 1
 /// is 0.
 using Multiply = std::function<void(const numerics::MixedProduct&, Workspace)>;
-using ActivationBackward = std::function<void(const numerics::MixedActivationGradient&, Workspace)>;
+using GradZStep = std::function<void(const numerics::MixedActivationGradient&, Workspace)>;
 
 /// The stride of an axis, counted from the end. One of size 1 may have any; 0 keeps that from
 /// steering a choice of kernel.
@@ -53,7 +53,7 @@ enum class GradZ : std::uint8_t { f32, as_factors };
 void lower(const Gemm& op, Workspace workspace, const Multiply& multiply);
 void lower(const DenseForward& op, Workspace workspace, const Multiply& multiply);
 void lower(const DenseBackward& op, Workspace workspace, const Multiply& multiply,
-           const ActivationBackward& activation_backward, GradZ kept);
+           const GradZStep& activation_backward, GradZ kept);
 
 /// Says how a GEMM would go about a product.
 using DescribeProduct = std::function<std::string(const numerics::MixedProduct&, const Stream&)>;
@@ -61,7 +61,7 @@ using DescribeProduct = std::function<std::string(const numerics::MixedProduct&,
 /// A kernel for any of the three ops, on top of one GEMM.
 template <class Op>
 Kernel<Op> make_product_kernel(std::string name, DeviceKind device, const Multiply& multiply,
-                               const ActivationBackward& activation_backward,
+                               const GradZStep& activation_backward,
                                const DescribeProduct& describe,
                                Guarantee guarantee = Guarantee::portable, GradZ kept = GradZ::f32);
 

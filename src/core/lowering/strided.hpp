@@ -9,23 +9,29 @@
 
 namespace dlops::core {
 
-/// That of a layout's first `axes` axes.
-inline numerics::AxisMap map_of(const Layout& layout, int axes) {
-  numerics::AxisMap map{};
+/// That of a layout's axes from `begin` up to `end`.
+template <class Position>
+numerics::BasicAxisMap<Position> map_of_axes(const Layout& layout, int begin, int end) {
+  numerics::BasicAxisMap<Position> map{};
   std::int64_t size = 1;
-  for (int axis = axes - 1; axis >= 0; --axis) {
+  for (int axis = end - 1; axis >= begin; --axis) {
     const std::int64_t next_size = layout.shape()[axis];
     const std::int64_t next_stride = layout.strides()[axis];
     if (next_size <= 1) continue;
     if (size == 1) {
       map.outer_stride = next_stride;
     } else if (next_stride != size * map.outer_stride) {
-      map.sizes[map.inner_axes] = static_cast<std::uint32_t>(std::exchange(size, 1));
+      map.sizes[map.inner_axes] = static_cast<Position>(std::exchange(size, 1));
       map.strides[map.inner_axes++] = std::exchange(map.outer_stride, next_stride);
     }
     size *= next_size;
   }
   return map;
+}
+
+/// That of a layout's first `axes` axes.
+inline numerics::AxisMap map_of(const Layout& layout, int axes) {
+  return map_of_axes<std::uint32_t>(layout, 0, axes);
 }
 
 inline numerics::AxisMap map_of(const Layout& layout) {

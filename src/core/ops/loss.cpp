@@ -6,7 +6,7 @@ namespace dlops {
 namespace core {
 namespace {
 
-/// The options that both losses have. `terms` is the shape of the unreduced loss.
+/// The options that all losses have. `terms` is the shape of the unreduced loss.
 template <class Loss>
 void check_reduction(const Loss& op, const Dims& terms, Checker& checker) {
   checker.enumerator("reduction", op.reduction, Reduction::mean);
@@ -28,22 +28,32 @@ void check_reduction(const Loss& op, const Dims& terms, Checker& checker) {
   }
 }
 
+/// The axes of a loss's scores for each class.
+struct ClassAxes {
+  int class_axis;
+  std::int64_t classes;
+  Dims rows;
+};
+
+ClassAxes check_scores(const char* field, const ConstTensorView& scores, Checker& checker) {
+  checker.input(field, scores);
+  checker.real(field, scores);
+  checker.rank_at_least(field, scores, 1);
+  const int class_axis = scores.rank() == 1 ? 0 : 1;
+  const std::int64_t classes = scores.size(class_axis);
+  if (classes == 0) checker.fail(field, "of shape {} has no classes", to_string(scores.shape()));
+  Dims rows;
+  for (int axis = 0; axis < scores.rank(); ++axis) {
+    if (axis != class_axis) rows.push_back(scores.size(axis));
+  }
+  return {class_axis, classes, rows};
+}
+
 }  // namespace
 
 template <>
 void check(const CrossEntropy& op, Checker& checker) {
-  checker.input("logits", op.logits);
-  checker.real("logits", op.logits);
-  checker.rank_at_least("logits", op.logits, 1);
-  const int class_axis = op.logits.rank() == 1 ? 0 : 1;
-  const std::int64_t classes = op.logits.size(class_axis);
-  if (classes == 0)
-    checker.fail("logits", "of shape {} has no classes", to_string(op.logits.shape()));
-  Dims rows;
-  for (int axis = 0; axis < op.logits.rank(); ++axis) {
-    if (axis != class_axis) rows.push_back(op.logits.size(axis));
-  }
-
+  const auto [class_axis, classes, rows] = check_scores("logits", op.logits, checker);
   checker.input("target", op.target);
   const bool has_classes = is_integer(op.target.dtype());
   if (op.target.shape() != (has_classes ? rows : op.logits.shape())) {
@@ -73,9 +83,44 @@ void check(const MseLoss& op, Checker& checker) {
   check_reduction(op, shape, checker);
 }
 
+template <>
+void check(const NllLoss& op, Checker& checker) {
+  const auto [class_axis, classes, rows] = check_scores("input", op.input, checker);
+  checker.input("target", op.target);
+  if (!is_integer(op.target.dtype()) || op.target.shape() != rows) {
+    checker.fail("target",
+                 "is {} of shape {}, but input of shape {}, whose axis {} has the classes, calls "
+                 "for i32 or i64 classes of shape {}",
+                 to_string(op.target.dtype()), to_string(op.target.shape()),
+                 to_string(op.input.shape()), class_axis, to_string(rows));
+  }
+  checker.input("class_weight", op.class_weight, {classes}, Need::optional);
+  checker.output("grad_input", op.grad_input, op.input.shape(), Need::optional);
+  check_reduction(op, rows, checker);
+}
+
+template <>
+void check(const BceWithLogits& op, Checker& checker) {
+  const Dims& shape = op.logits.shape();
+  const auto check_weight = [&](const char* field, const ConstTensorView& view) {
+    if (!checker.input(field, view, Need::optional)) return;
+    checker.real(field, view);
+    checker.broadcasts(field, view, "logits", shape);
+  };
+  checker.input("logits", op.logits, shape);
+  checker.input("target", op.target, shape);
+  check_weight("weight", op.weight);
+  check_weight("pos_weight", op.pos_weight);
+  checker.output("grad_logits", op.grad_logits, shape, Need::optional);
+  checker.output("grad_target", op.grad_target, shape, Need::optional);
+  check_reduction(op, shape, checker);
+}
+
 }  // namespace core
 
 DLOPS_ENTRY_POINTS(CrossEntropy);
 DLOPS_ENTRY_POINTS(MseLoss);
+DLOPS_ENTRY_POINTS(NllLoss);
+DLOPS_ENTRY_POINTS(BceWithLogits);
 
 }  // namespace dlops

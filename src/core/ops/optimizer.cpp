@@ -61,6 +61,17 @@ void check(const AdamW& op, Checker& checker) {
 }
 
 template <>
+void check(const Adagrad& op, Checker& checker) {
+  checker.number("lr_decay", op.lr_decay, non_negative);
+  checker.scalar("eps", op.eps, non_negative);
+  checker.needed_for("lr_decay", op.lr_decay != 0, "step", op.step);
+  checker.step(op.step, Need::optional);
+  check_optimizer(op, checker, [&](const AdagradParameter& parameter, const Dims& shape) {
+    checker.update("sum", parameter.sum, shape);
+  });
+}
+
+template <>
 void check(const ClipGradNorm& op, Checker& checker) {
   for (std::size_t index = 0; index < op.gradients.size(); ++index) {
     checker.enter_list("gradients", index);
@@ -84,6 +95,11 @@ void keep_referents(AdamW& op, Keeper& keeper) {
 }
 
 template <>
+void keep_referents(Adagrad& op, Keeper& keeper) {
+  keeper.keep_list(op.parameters);
+}
+
+template <>
 void keep_referents(ClipGradNorm& op, Keeper& keeper) {
   keeper.keep_list(op.gradients);
 }
@@ -92,6 +108,7 @@ void keep_referents(ClipGradNorm& op, Keeper& keeper) {
 
 DLOPS_ENTRY_POINTS(Sgd);
 DLOPS_ENTRY_POINTS(AdamW);
+DLOPS_ENTRY_POINTS(Adagrad);
 DLOPS_ENTRY_POINTS(ClipGradNorm);
 
 }  // namespace dlops

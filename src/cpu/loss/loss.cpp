@@ -1,11 +1,12 @@
 
 #include "core/lowering/loss.hpp"
 #include "cpu/kernels.hpp"
+#include "cpu/largest_logit-inl.hpp"
+#include "cpu/loss/labels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/specialise.hpp"
 #include "cpu/target.hpp"
 #include "cpu/tree_sum.hpp"
-#include "dlops/core/error.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -54,24 +55,6 @@ struct RowBuffers {
   float* shares;
   const float* weights;
 };
-
-HWY_INLINE float largest_logit(const float* logits, std::int64_t classes) {
-  const hwy::HWY_NAMESPACE::ScalableTag<float> tag;
-  constexpr int lanes = static_cast<int>(MaxLanes(tag));
-  float largest[lanes];
-  std::fill_n(largest, lanes, -numerics::infinity);
-  std::int64_t c = 0;
-  for (; c + lanes <= classes; c += lanes) {
-#pragma omp simd
-    for (int lane = 0; lane < lanes; ++lane)
-      largest[lane] = numerics::larger_logit(largest[lane], logits[c + lane]);
-  }
-  float result = -numerics::infinity;
-  for (int lane = 0; c > 0 && lane < lanes; ++lane)
-    result = numerics::larger_logit(result, largest[lane]);
-  for (; c < classes; ++c) result = numerics::larger_logit(result, logits[c]);
-  return result + 0.0F;
-}
 
 /// Writes a row's gradients, and returns its term of the loss.
 float cross_entropy_row(const CrossEntropyProblem& given, std::int64_t row, float scale,
@@ -132,12 +115,7 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
   if (workspace.sizing()) return;
 
   for (std::int64_t c = 0; c < problem.classes; ++c) weights[c] = problem.weight(c);
-  const float divisor = problem.divides_by_weights
-                            ? tree_sum<float>(0, problem.rows,
-                                              [&](std::int64_t row) {
-                                                return problem.label_weight(problem.label(row));
-                                              })
-                            : reduction.given_divisor();
+  const float divisor = divisor_of(problem);
   const float scale = reduction.scale(divisor);
   parallel_for(threads, tasks, [&](std::int64_t task, int worker) {
     float* const own = buffers + (2 * pitch * (tasks < threads ? task : worker));
@@ -146,10 +124,7 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
       if (terms != nullptr) terms[row] = term;
     }
   });
-  if (reduction.reduces && reduction.loss != nullptr) {
-    *reduction.loss =
-        tree_sum<float>(0, problem.rows, [&](std::int64_t row) { return terms[row]; }) / divisor;
-  }
+  reduce_rows(problem, terms, divisor);
 }
 
 }  // namespace
@@ -169,15 +144,9 @@ void list_loss_kernels(core::KernelList& kernels) {
                                                   }));
   kernels.emplace_back(core::make_kernel<CrossEntropy>(
       "cpu.vector", DeviceKind::cpu, [](const CrossEntropy& op, core::Workspace workspace) {
-        const numerics::CrossEntropyProblem problem =
+        const numerics::ClassTargets targets =
             core::lower(op, workspace, DLOPS_DISPATCH(cross_entropy));
-        if (workspace.sizing() || !problem.has_labels) return;
-        // Last, so that the outputs are complete, as they are on a GPU.
-        for (std::int64_t row = 0; row < problem.rows; ++row) {
-          if (!problem.is_bad(problem.label(row))) continue;
-          core::BadIndex{&core::class_index_names, row, problem.label(row), problem.classes}
-              .throw_error();
-        }
+        if (!workspace.sizing()) check_labels(targets, core::class_index_names<CrossEntropy>);
       }));
 }
 

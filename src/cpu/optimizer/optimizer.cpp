@@ -181,6 +181,10 @@ void adamw(const AdamW& op, core::Parameters parameters, core::Workspace workspa
   take_step(op, parameters, workspace);
 }
 
+void adagrad(const Adagrad& op, core::Parameters parameters, core::Workspace workspace) {
+  take_step(op, parameters, workspace);
+}
+
 }  // namespace
 }  // namespace dlops::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -190,6 +194,7 @@ namespace dlops::cpu {
 
 HWY_EXPORT(sgd);
 HWY_EXPORT(adamw);
+HWY_EXPORT(adagrad);
 HWY_EXPORT(clip);
 
 void list_optimizer_kernels(core::KernelList& kernels) {
@@ -202,6 +207,7 @@ void list_optimizer_kernels(core::KernelList& kernels) {
   };
   add(HWY_DISPATCH_TABLE(sgd));
   add(HWY_DISPATCH_TABLE(adamw));
+  add(HWY_DISPATCH_TABLE(adagrad));
   add(HWY_DISPATCH_TABLE(clip));
 }
 

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "cpu/column_trees.hpp"
 #include "cpu/floats.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/product/gemm.hpp"
@@ -13,41 +14,9 @@ namespace {
 using numerics::ceil_div;
 using numerics::MixedActivationGradient;
 
-constexpr int strip_columns = 512;
 /// A task's rows: a power of two, so that their tree is a subtree of the whole.
 constexpr int task_levels = 6;
 constexpr std::int64_t task_rows = 1 << task_levels;
-
-/// A TreeAccumulator for each column of a strip.
-template <int Levels>
-class ColumnTrees {
- public:
-  explicit ColumnTrees(int columns) : columns_(columns) {}
-
-  HWY_INLINE void push(const float* values) {
-    const int top = std::countr_one(count_++);
-    float* const to = subtrees_[top];
-    if (top == 0) std::copy_n(values, columns_, to);
-    for (int level = 0; level < top; ++level, values = to) {
-#pragma omp simd
-      for (int i = 0; i < columns_; ++i) to[i] = subtrees_[level][i] + values[i];
-    }
-  }
-
-  HWY_INLINE void total(float* to) const {
-    std::fill_n(to, columns_, 0.0F);
-    for (std::uint64_t held = count_; held != 0; held &= held - 1) {
-      const float* const subtree = subtrees_[std::countr_zero(held)];
-#pragma omp simd
-      for (int i = 0; i < columns_; ++i) to[i] += subtree[i];
-    }
-  }
-
- private:
-  alignas(64) float subtrees_[Levels][strip_columns];
-  std::uint64_t count_ = 0;
-  int columns_;
-};
 
 /// `sums` is null if no bias gradient is wanted.
 void run_strip(const MixedActivationGradient& problem, std::int64_t top, std::int64_t left,

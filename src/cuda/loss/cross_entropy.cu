@@ -2,6 +2,7 @@
 
 #include "core/lowering/loss.hpp"
 #include "cuda/kernels.hpp"
+#include "cuda/loss/labels.cuh"
 #include "cuda/tree_sum.cuh"
 
 namespace dlops::cuda {
@@ -9,34 +10,7 @@ namespace dlops::cuda {
 namespace {
 
 using numerics::CrossEntropyProblem;
-
-/// Sums the labels' weights, and records the first bad label unless an error is already pending.
-/// `first_bad` holds the complement of the lowest bad position so far, so that 0 means none.
-__global__ void __launch_bounds__(GridSum::threads)
-    labels_kernel(CrossEntropyProblem problem, GridSum sum, float* total_weight,
-                  unsigned long long* first_bad, ErrorRecord error, const core::IndexNames* names) {
-  await_inputs();
-  admit_next_kernel();
-  float total = 0;
-  const auto weight = [&](std::int64_t row) {
-    const std::int64_t label = problem.label(row);
-    if (problem.is_bad(label)) atomicMax(first_bad, ~static_cast<std::uint64_t>(row));
-    return problem.label_weight(label);
-  };
-  if (!sum.run(weight, total) || threadIdx.x != 0) return;
-  *total_weight = total;
-  const std::uint64_t complement = __ldcg(first_bad);
-  if (complement == 0) return;
-  *first_bad = 0;
-  const auto position = static_cast<std::int64_t>(~complement);
-  raise(error, {.bad_index = {names, position, problem.label(position), problem.classes}});
-}
-
-struct LargerLogit {
-  __device__ float operator()(float so_far, float logit) const {
-    return numerics::larger_logit(so_far, logit);
-  }
-};
+using numerics::LargerLogit;
 
 /// A team of threads takes a row: `team` lanes of a warp, or the whole block. It reads the logits
 /// three times, the later two from the cache, and stores nothing in between.
@@ -98,9 +72,7 @@ __global__ void __launch_bounds__(WholeBlock ? 1024 : 256)
   if (terms != nullptr && member == 0) terms[row] = counts ? term : 0.0F;
 
   const numerics::LossReduction& reduction = problem.reduction;
-  const float g =
-      reduction.upstream(row) *
-      reduction.scale(problem.divides_by_weights ? *total_weight : reduction.given_divisor());
+  const float g = reduction.upstream(row) * reduction.scale(divisor_of(problem, total_weight));
   const float shares_over_sum = shares / sum;
   if (problem.grad_logits.data != nullptr) {
     // All of a batch's loads come before its stores, which the compiler cannot know to be apart.
@@ -127,30 +99,12 @@ __global__ void __launch_bounds__(WholeBlock ? 1024 : 256)
   }
 }
 
-__global__ void __launch_bounds__(GridSum::threads)
-    total_kernel(CrossEntropyProblem problem, GridSum sum, const float* total_weight,
-                 const float* terms) {
-  await_inputs();
-  admit_next_kernel();
-  float total = 0;
-  if (!sum.run([&](std::int64_t row) { return terms[row]; }, total) || threadIdx.x != 0) return;
-  *problem.reduction.loss =
-      total / (problem.divides_by_weights ? *total_weight : problem.reduction.given_divisor());
-}
-
 void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace) {
-  const numerics::LossReduction& reduction = problem.reduction;
-  const GridSum sum = plan_grid_sum(problem.rows, workspace);
-  auto* const total_weight = workspace.take<float>(1);
-  auto* const terms = reduction.reduces ? workspace.take<float>(problem.rows) : reduction.loss;
+  const LabelPasses passes(problem, workspace);
   if (workspace.sizing()) return;
 
   CudaStream& stream = stream_of(workspace);
-  if (problem.has_labels) {
-    auto* const first_bad = reinterpret_cast<unsigned long long*>(stream.counters() + 2);
-    stream.launch(labels_kernel, sum.blocks, GridSum::threads, problem, sum, total_weight,
-                  first_bad, stream.error_record(), &core::class_index_names);
-  }
+  passes.before_rows(core::class_index_names<CrossEntropy>, stream);
   if (problem.rows > 0) {
     constexpr int most_for_a_warp = 1024;
     const auto team_for = [&](int terms_each, std::uint64_t largest) {
@@ -159,16 +113,15 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
     };
     if (problem.classes > most_for_a_warp) {
       const int team = team_for(16, 1024);
-      stream.launch(rows_kernel<true>, problem.rows, team, problem, team, total_weight, terms);
+      stream.launch(rows_kernel<true>, problem.rows, team, problem, team, passes.total_weight,
+                    passes.terms);
     } else {
       const int team = team_for(thread_terms, warp_threads);
       stream.launch(rows_kernel<false>, numerics::ceil_div(problem.rows * team, 256), 256, problem,
-                    team, total_weight, terms);
+                    team, passes.total_weight, passes.terms);
     }
   }
-  if (reduction.reduces && reduction.loss != nullptr) {
-    stream.launch(total_kernel, sum.blocks, GridSum::threads, problem, sum, total_weight, terms);
-  }
+  passes.after_rows(stream);
 }
 
 }  // namespace

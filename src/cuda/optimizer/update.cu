@@ -139,6 +139,7 @@ void list_optimizer_kernels(core::KernelList& kernels) {
   };
   kernels.emplace_back(core::make_kernel<Sgd>("cuda.table", DeviceKind::cuda, routine));
   kernels.emplace_back(core::make_kernel<AdamW>("cuda.table", DeviceKind::cuda, routine));
+  kernels.emplace_back(core::make_kernel<Adagrad>("cuda.table", DeviceKind::cuda, routine));
 }
 
 }  // namespace dlops::cuda

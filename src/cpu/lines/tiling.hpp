@@ -1,0 +1,109 @@
+#pragma once
+
+#include <bit>
+
+#include "core/workspace.hpp"
+#include "cpu/column_trees.hpp"
+#include "cpu/parallel.hpp"
+#include "numerics/lines.hpp"
+
+namespace dlops::cpu {
+
+/// The positions [begin, end) of up to `strip_columns` lines.
+struct LineTile {
+  std::int64_t first_line;
+  int lines;
+  std::int64_t begin, end;
+  /// Whether a vector's lanes are different lines, rather than neighbours in one.
+  bool across;
+};
+
+/// A float for each line of a tile.
+using PerLine = float[strip_columns];
+
+/// Cuts lines into tasks. If there are too few of them for the threads, it also cuts each into
+/// pieces, which are a power of two long and so are subtrees of its sums.
+class LineTiling {
+ public:
+  LineTiling(const numerics::LineShape& shape, int threads)
+      : shape_(shape),
+        threads_(shape.count * std::max<std::int64_t>(shape.length, 1) > task_elements ? threads
+                                                                                       : 1),
+        across_(shape.adjacent >= vector_lines ||
+                (shape.length <= short_line && shape.count >= vector_lines)),
+        span_(static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(shape.length))) {
+    // Short lines are read once for each position, so a tile of them must stay in the cache.
+    const std::int64_t wanted = grain_for(across_ ? 4 * shape.length : shape.length);
+    width_ = std::clamp<std::int64_t>(std::max(wanted, shape.adjacent), 1, strip_columns);
+    strips_ = numerics::ceil_div(shape.count, width_);
+    while (threads_ > 1 && span_ * width_ >= 2 * task_elements && strips_ * pieces() < 4 * threads_)
+      span_ /= 2;
+  }
+
+  [[nodiscard]] std::int64_t pieces() const {
+    return std::max<std::int64_t>(1, numerics::ceil_div(shape_.length, span_));
+  }
+  [[nodiscard]] std::int64_t piece_of(const LineTile& tile) const { return tile.begin / span_; }
+  [[nodiscard]] std::int64_t lines() const { return shape_.count; }
+
+  /// Calls each `step(tile, state)` on every tile. Whole lines go through all steps while they are
+  /// in the cache, with one `State`. Pieces wait for each other after a step, and lose theirs.
+  template <class State, class... Steps>
+  void run(const Steps&... steps) const {
+    if constexpr (sizeof...(steps) > 1) {
+      if (pieces() > 1) return (run<State>(steps), ...);
+    }
+    parallel_for(threads_, strips_ * pieces(), [&](std::int64_t task, int) {
+      const std::int64_t first_line = task % strips_ * width_;
+      const std::int64_t begin = task / strips_ * span_;
+      const LineTile tile{first_line, static_cast<int>(std::min(width_, shape_.count - first_line)),
+                          begin, std::min(shape_.length, begin + span_), across_};
+      State state;
+      (steps(tile, state), ...);
+    });
+  }
+
+ private:
+  static constexpr int vector_lines = 16;
+  static constexpr int short_line = 32;
+
+  numerics::LineShape shape_;
+  int threads_;
+  bool across_;
+  std::int64_t span_;
+  std::int64_t width_;
+  std::int64_t strips_;
+};
+
+/// Carries a value for each line from one step of a tiling to the later ones.
+class LineTotals {
+ public:
+  /// Gives `totals` one value for each of a tile's lines.
+  using Fold = void (*)(const numerics::InputLines& lines, const LineTile& tile, float* totals);
+
+  LineTotals(const LineTiling& tiling, Fold join, core::Workspace& workspace)
+      : tiling_(tiling),
+        join_(join),
+        partials_(tiling.pieces() > 1 ? workspace.take<float>(tiling.pieces() * tiling.lines())
+                                      : nullptr) {}
+
+  /// Where a tile leaves its own values.
+  [[nodiscard]] float* place(const LineTile& tile, PerLine& state) const {
+    if (partials_ == nullptr) return state;
+    return partials_ + (tiling_.piece_of(tile) * tiling_.lines()) + tile.first_line;
+  }
+
+  /// Makes `state` hold the values of the tile's whole lines.
+  void join(const LineTile& tile, PerLine& state) const {
+    if (partials_ == nullptr) return;
+    join_({partials_, numerics::evenly(1), numerics::evenly(tiling_.lines())},
+          {tile.first_line, tile.lines, 0, tiling_.pieces(), true}, state);
+  }
+
+ private:
+  const LineTiling& tiling_;
+  Fold join_;
+  float* partials_;
+};
+
+}  // namespace dlops::cpu

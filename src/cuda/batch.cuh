@@ -1,0 +1,151 @@
+#pragma once
+
+// How a thread reads and writes a view of any dtype and strides. It takes eight elements at a time,
+// so that the dtype is looked at once and all their loads are in flight together. Neighbouring
+// lanes take neighbouring elements, which is coalesced at any alignment.
+
+#include "cuda/any_float.cuh"
+#include "cuda/bands.cuh"
+#include "cuda/tree_sum.cuh"
+#include "numerics/lines.hpp"
+
+namespace dlops::cuda {
+
+inline constexpr int batch_size = 8;
+inline constexpr int warp_batch = warp_threads * batch_size;
+
+struct BatchValues {
+  float at[batch_size];
+};
+
+/// A thread's positions.
+struct ThreadBatch {
+  std::int64_t first;
+  int step;
+  int count;  ///< from 0 to `batch_size`
+
+  /// Those before `end`. `step` is a power of two.
+  static __device__ __forceinline__ ThreadBatch of(std::int64_t first, int step, std::int64_t end) {
+    const std::int64_t left = (end - first + step - 1) >> (__ffs(step) - 1);
+    return {first, step, left <= 0 ? 0 : (left < batch_size ? static_cast<int>(left) : batch_size)};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ std::int64_t position(int i) const {
+    return first + (i * step);
+  }
+};
+
+/// This thread's part of a sequence, of which each warp of the grid takes `warp_batch` elements.
+__device__ __forceinline__ ThreadBatch batch_in_grid(std::int64_t size) {
+  const int lane = thread_index() % warp_threads;
+  return ThreadBatch::of(((grid_thread_index() - lane) * batch_size) + lane, warp_threads, size);
+}
+
+/// Not inlined, as the divisions are long and every access would have eight of them.
+static __device__ __noinline__ std::int64_t uneven_offset(const numerics::WideAxisMap& map,
+                                                          std::int64_t position) {
+  return map.offset(position);
+}
+
+/// Calls `access(elements, offsets)`, with the elements in their own type, unless the batch is
+/// empty. Only its first `count` offsets may be used.
+template <class T, class Access>
+__device__ __forceinline__ void with_offsets(numerics::FloatAddress<T> data,
+                                             const numerics::WideAxisMap& map,
+                                             const ThreadBatch& batch, const Access& access) {
+  if (batch.count == 0) return;
+  std::int64_t offsets[batch_size];
+  offsets[0] =
+      map.inner_axes == 0 ? batch.first * map.outer_stride : uneven_offset(map, batch.first);
+  if (map.is_even(batch.first, ((batch.count - 1) * batch.step) + 1)) {
+    const std::int64_t stride = batch.step * map.stride();
+#pragma unroll
+    for (int i = 1; i < batch_size; ++i) offsets[i] = offsets[i - 1] + stride;
+  } else {
+#pragma unroll
+    for (int i = 1; i < batch_size; ++i) offsets[i] = uneven_offset(map, batch.position(i));
+  }
+  numerics::with_float_type(
+      data.dtype, [&](auto zero) { access(data.template as<decltype(zero)>(), offsets); });
+}
+
+/// The values past the batch's end are +0.
+__device__ __forceinline__ BatchValues fetch(numerics::FloatAddress<const numerics::AnyFloat> data,
+                                             const numerics::WideAxisMap& map,
+                                             const ThreadBatch& batch) {
+  BatchValues values{};
+  with_offsets(data, map, batch, [&]<class Stored>(const Stored* elements, const auto& offsets) {
+    Stored loaded[batch_size] = {};
+#pragma unroll
+    for (int i = 0; i < batch_size; ++i) {
+      if (i < batch.count) loaded[i] = elements[offsets[i]];
+    }
+#pragma unroll
+    for (int i = 0; i < batch_size; ++i) values.at[i] = widen(loaded[i]);
+  });
+  return values;
+}
+
+/// Writes or adds `value(i)` at each of the batch's positions. It is called for every i.
+template <class Value>
+__device__ __forceinline__ void put(numerics::FloatAddress<numerics::AnyFloat> data,
+                                    const numerics::WideAxisMap& map, bool accumulate,
+                                    const ThreadBatch& batch, const Value& value) {
+  BatchValues values;
+#pragma unroll
+  for (int i = 0; i < batch_size; ++i) values.at[i] = value(i);
+  if (accumulate) {
+    const BatchValues old = fetch(data, map, batch);
+#pragma unroll
+    for (int i = 0; i < batch_size; ++i) values.at[i] += old.at[i];
+  }
+  with_offsets(data, map, batch, [&]<class Stored>(Stored* elements, const auto& offsets) {
+#pragma unroll
+    for (int i = 0; i < batch_size; ++i) {
+      if (i < batch.count) elements[offsets[i]] = round_to<Stored>(values.at[i]);
+    }
+  });
+}
+
+__device__ __forceinline__ BatchValues fetch(const numerics::FlatInput& from,
+                                             const ThreadBatch& batch) {
+  return fetch(from.data, from.map, batch);
+}
+
+template <class Value>
+__device__ __forceinline__ void put(const numerics::FlatOutput& to, const ThreadBatch& batch,
+                                    const Value& value) {
+  put(to.data, to.map, to.accumulate, batch, value);
+}
+
+/// The tree of the batches of each `lanes` neighbouring lanes, which is also their step. The whole
+/// warp calls it, and each thread gets its team's result.
+template <class Join>
+__device__ __forceinline__ float fold_batches(BatchValues values, int lanes) {
+  const Join join;
+  if (lanes < warp_threads) {
+#pragma unroll
+    for (float& value : values.at) value = fold_lanes<Join>(value, lanes);
+    return fold_eight<Join>(values.at);
+  }
+  // That would take 40 shuffles, and this takes 12. At each of the first three levels a lane hands
+  // half of its values to its partner, which leaves it a part of value `lane % 8` alone.
+#pragma unroll
+  for (int distance = 1; distance < batch_size; distance *= 2) {
+    const bool keeps_odd = (thread_index() & distance) != 0;
+#pragma unroll
+    for (int pair = 0; pair < batch_size / (2 * distance); ++pair) {
+      const float even = values.at[2 * pair];
+      const float odd = values.at[(2 * pair) + 1];
+      values.at[pair] = join(keeps_odd ? odd : even,
+                             __shfl_xor_sync(whole_warp, keeps_odd ? even : odd, distance));
+    }
+  }
+  float value = values.at[0];
+#pragma unroll
+  for (int distance = batch_size; distance < warp_threads; distance *= 2)
+    value = join(value, __shfl_xor_sync(whole_warp, value, distance));
+  return fold_lanes<Join>(value, batch_size);
+}
+
+}  // namespace dlops::cuda

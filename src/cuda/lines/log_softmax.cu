@@ -1,0 +1,130 @@
+// Lines of one piece take one launch, which reads them again from the cache for each step. For
+// longer ones, earlier launches leave each line's maximum and sum in scratch.
+
+#include "core/lowering/log_softmax.hpp"
+#include "cuda/kernels.hpp"
+#include "cuda/lines/fold.cuh"
+
+namespace dlops::cuda {
+
+namespace {
+
+/// A NaN may or may not survive this, but makes its line's sum NaN either way.
+struct LargestFold {
+  using Rest = LargestFold;
+
+  template <class Tile>
+  __device__ __forceinline__ float operator()(const Tile& tile,
+                                              const numerics::InputLines& lines) const {
+    return fold_piece<numerics::LargerLogit>(tile, lines, -numerics::infinity,
+                                             [](float logit) { return logit; }) +
+           0.0F;
+  }
+};
+
+template <class Tile>
+__device__ __forceinline__ float sum_exponentials(const Tile& tile,
+                                                  const numerics::InputLines& lines,
+                                                  float largest) {
+  return fold_piece<numerics::Add>(tile, lines, 0.0F,
+                                   [=](float logit) { return numerics::exp(logit - largest); });
+}
+
+struct ExponentialFold {
+  using Rest = SumFold;
+
+  template <class Tile>
+  __device__ __forceinline__ float operator()(const Tile& tile,
+                                              const numerics::InputLines& lines) const {
+    return sum_exponentials(tile, lines, largest[tile.line]);
+  }
+
+  const float* largest;
+};
+
+template <class Tile>
+__global__ void __launch_bounds__(max_threads_in_block)
+    log_softmax_kernel(const __grid_constant__ numerics::LogSoftmaxProblem problem,
+                       typename Tile::Plan plan, const float* maxima, const float* sums) {
+  await_inputs();
+  admit_next_kernel();
+  const Tile tile(plan);
+  const bool whole = plan.pieces == 1;
+  const float largest = whole ? LargestFold{}(tile, problem.x) : maxima[tile.line];
+  const float log_sum =
+      numerics::log(whole ? sum_exponentials(tile, problem.x, largest) : sums[tile.line]);
+  const auto x = problem.x.line(tile.line);
+  const auto y = problem.y.line(tile.line);
+  tile.for_each_batch([&](const ThreadBatch& batch) {
+    const BatchValues logits = fetch(x, problem.x.steps, batch);
+    put(y, problem.y.steps, false, batch,
+        [&](int i) { return numerics::log_probability(logits.at[i], largest, log_sum); });
+  });
+}
+
+template <class Tile>
+__global__ void __launch_bounds__(max_threads_in_block)
+    log_softmax_backward_kernel(const __grid_constant__ numerics::LogSoftmaxGradient problem,
+                                typename Tile::Plan plan, const float* sums) {
+  await_inputs();
+  admit_next_kernel();
+  const Tile tile(plan);
+  const float sum = plan.pieces == 1 ? SumFold{}(tile, problem.grad_y) : sums[tile.line];
+  const auto y_line = problem.y.line(tile.line);
+  const auto grad_y_line = problem.grad_y.line(tile.line);
+  const auto grad_x_line = problem.grad_x.line(tile.line);
+  tile.for_each_batch([&](const ThreadBatch& batch) {
+    const BatchValues y = fetch(y_line, problem.y.steps, batch);
+    const BatchValues grad_y = fetch(grad_y_line, problem.grad_y.steps, batch);
+    put(grad_x_line, problem.grad_x.steps, problem.grad_x.accumulate, batch,
+        [&](int i) { return numerics::log_softmax_gradient(y.at[i], grad_y.at[i], sum); });
+  });
+}
+
+/// Each line's result in scratch, or null if the plan's own launch can find it.
+template <class Plan, class Fold>
+const float* fold_ahead(const Plan& plan, const numerics::InputLines& lines, const Fold& fold,
+                        core::Workspace& workspace) {
+  if (plan.pieces == 1) return nullptr;
+  auto* const results = workspace.take<float>(plan.shape.count);
+  fold_lines({plan.shape, lines, {results, numerics::evenly(1)}}, fold, workspace);
+  return results;
+}
+
+void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace workspace) {
+  const CudaStream& stream = stream_of(workspace);
+  with_tiles(
+      problem.shape, true, stream, [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
+        const float* const maxima = fold_ahead(plan, problem.x, LargestFold{}, workspace);
+        const float* const sums = fold_ahead(plan, problem.x, ExponentialFold{maxima}, workspace);
+        if (workspace.sizing()) return;
+        stream.launch(log_softmax_kernel<Tile>, plan.blocks, plan.threads, problem, plan, maxima,
+                      sums);
+      });
+}
+
+void log_softmax_backward(const numerics::LogSoftmaxGradient& problem, core::Workspace workspace) {
+  const CudaStream& stream = stream_of(workspace);
+  with_tiles(problem.shape, true, stream,
+             [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
+               const float* const sums = fold_ahead(plan, problem.grad_y, SumFold{}, workspace);
+               if (workspace.sizing()) return;
+               stream.launch(log_softmax_backward_kernel<Tile>, plan.blocks, plan.threads, problem,
+                             plan, sums);
+             });
+}
+
+}  // namespace
+
+void list_log_softmax_kernels(core::KernelList& kernels) {
+  kernels.emplace_back(core::make_kernel<LogSoftmaxForward>(
+      "cuda.tree", DeviceKind::cuda, [](const LogSoftmaxForward& op, core::Workspace workspace) {
+        core::lower(op, workspace, log_softmax);
+      }));
+  kernels.emplace_back(core::make_kernel<LogSoftmaxBackward>(
+      "cuda.tree", DeviceKind::cuda, [](const LogSoftmaxBackward& op, core::Workspace workspace) {
+        core::lower(op, workspace, log_softmax_backward);
+      }));
+}
+
+}  // namespace dlops::cuda

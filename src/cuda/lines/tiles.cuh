@@ -1,0 +1,164 @@
+#pragma once
+
+// The two ways in which threads share lines. Both give a thread one `line` and one `piece` of it,
+// which is a power of two long and so a subtree. A kernel is written once, for either:
+//
+//   for_each_batch(body)       calls body(batch) for this thread's share of the piece
+//   fold<Join>(neutral, terms) joins terms(batch) over the piece. The whole block calls it, and
+//                              each thread gets its own piece's result.
+//   leads                      is true in one thread of each piece
+//
+// Threads past the last line take that line again, with empty batches, so that every shuffle and
+// barrier has all its threads.
+
+#include "cuda/batch.cuh"
+
+namespace dlops::cuda {
+
+/// For lines whose elements lie side by side. A team is some lanes of a warp, or a whole block.
+struct TeamTile {
+  struct Plan {
+    Plan(const numerics::LineShape& lines, const Gpu& gpu) : shape(lines) {
+      constexpr int most_for_a_warp = 1024;
+      constexpr int least_piece = 8192;
+      span = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(shape.length));
+      const auto count_pieces = [&] {
+        return std::max<std::int64_t>(1, numerics::ceil_div(shape.length, span));
+      };
+      // Pieces cost more launches and passes, so a line is cut only if the GPU would be half idle,
+      // and then finely enough that no multiprocessor waits long for the last.
+      if (span > 2 * least_piece && 2 * shape.count < gpu.multiprocessors) {
+        while (span > least_piece && shape.count * count_pieces() < 16 * gpu.multiprocessors)
+          span /= 2;
+      }
+      pieces = count_pieces();
+      team = span > most_for_a_warp ? power_of_two_for(span / (2 * batch_size),
+                                                       pieces > 1 ? 256 : max_threads_in_block)
+                                    : power_of_two_for(span / batch_size, warp_threads);
+      threads = team > warp_threads ? team : 256;
+      blocks = numerics::ceil_div(shape.count * pieces, threads / team);
+    }
+
+    numerics::LineShape shape;
+    std::int64_t span, pieces, blocks;
+    int team, threads;
+  };
+
+  __device__ __forceinline__ explicit TeamTile(const Plan& plan)
+      : lanes(min(plan.team, warp_threads)), whole_block(plan.team > warp_threads) {
+    const int team_bits = __ffs(plan.team) - 1;
+    const int member = thread_index() & (plan.team - 1);
+    line = grid_thread_index() >> team_bits;
+    piece = plan.pieces == 1 ? 0 : take_remainder(line, plan.pieces);
+    const bool exists = line < plan.shape.count;
+    if (!exists) line = plan.shape.count - 1;
+    leads = exists && member == 0;
+    // Each warp of a block has a run of its own, which is again a subtree.
+    const std::int64_t run = whole_block ? (plan.span * warp_threads) >> team_bits : plan.span;
+    begin = (piece * plan.span) + (member / warp_threads * run);
+    end = begin + run < plan.shape.length ? begin + run : plan.shape.length;
+    own_end = exists ? end : 0;
+  }
+
+  template <class Body>
+  __device__ __forceinline__ void for_each_batch(const Body& body) const {
+    // A team smaller than a warp covers its line at once, so the warp stays together.
+    for (std::int64_t first = begin; first < end; first += warp_batch)
+      body(ThreadBatch::of(first + (thread_index() & (lanes - 1)), lanes, own_end));
+  }
+
+  template <class Join, class Terms>
+  __device__ __forceinline__ float fold(float neutral, const Terms& terms) const {
+    float result = neutral;
+    WarpTree<float, Join> tree;
+    for_each_batch([&](const ThreadBatch& batch) {
+      result = fold_batches<Join>(terms(batch), lanes);
+      if (lanes == warp_threads) tree.push(result);
+    });
+    result = lanes == warp_threads ? tree.total(neutral) : Join{}(result, neutral);
+    return whole_block ? fold_warps<Join>(result, neutral) : result;
+  }
+
+  int lanes;
+  bool whole_block, leads;
+  std::int64_t line, piece;
+  std::int64_t begin, end;  ///< of the warp's positions
+  std::int64_t own_end;
+};
+
+/// For lines that lie side by side, as the columns of bands.
+struct BandTile {
+  static_assert(thread_rows == batch_size);
+
+  struct Plan : BandPlan {
+    Plan(const numerics::LineShape& lines, bool tall)
+        : BandPlan(lines.length, lines.count, lines.adjacent, tall),
+          shape(lines),
+          pieces(bands),
+          blocks(bands * strips) {}
+
+    numerics::LineShape shape;
+    std::int64_t pieces, blocks;
+  };
+
+  __device__ __forceinline__ explicit BandTile(const Plan& plan) : across(1 << plan.across_bits) {
+    const int level = thread_index() >> plan.across_bits;
+    piece = blockIdx.x;
+    line = (take_remainder(piece, plan.strips) * across) + (thread_index() & (across - 1));
+    const bool exists = line < plan.shape.count;
+    if (!exists) line = plan.shape.count - 1;
+    leads = exists && level == 0;
+    const std::int64_t top = ((piece * (plan.threads >> plan.across_bits)) + level) * thread_rows;
+    batch = ThreadBatch::of(top, 1, exists ? plan.shape.length : 0);
+  }
+
+  template <class Body>
+  __device__ __forceinline__ void for_each_batch(const Body& body) const {
+    body(batch);
+  }
+
+  template <class Join, class Terms>
+  __device__ __forceinline__ float fold(float neutral, const Terms& terms) const {
+    __shared__ float columns[256];
+    const float result = Join{}(fold_band<Join>(terms(batch).at, across, neutral), neutral);
+    if (across == blockDim.x) return result;
+    // `fold_band` has had a barrier, so an earlier call is no longer reading.
+    if (thread_index() < across) columns[thread_index()] = result;
+    __syncthreads();
+    return columns[thread_index() & (across - 1)];
+  }
+
+  int across;
+  bool leads;
+  std::int64_t line, piece;
+  ThreadBatch batch;
+};
+
+/// Joins `term(value)` over the tile's piece of its line.
+template <class Join, class Tile, class Term>
+__device__ __forceinline__ float fold_piece(const Tile& tile, const numerics::InputLines& lines,
+                                            float neutral, const Term& term) {
+  const auto line = lines.line(tile.line);
+  return tile.template fold<Join>(neutral, [&](const ThreadBatch& batch) {
+    BatchValues values = fetch(line, lines.steps, batch);
+#pragma unroll
+    for (int i = 0; i < batch_size; ++i)
+      values.at[i] = i < batch.count ? term(values.at[i]) : neutral;
+    return values;
+  });
+}
+
+/// Calls `action(std::type_identity<Tile>, plan)` for the way that suits the lines, of which there
+/// is at least one. `whole` prefers lines of one piece to wide strips.
+template <class Action>
+void with_tiles(const numerics::LineShape& shape, bool whole, const CudaStream& stream,
+                const Action& action) {
+  if (shape.adjacent > 1) {
+    action(std::type_identity<BandTile>{},
+           BandTile::Plan(shape, whole && shape.length <= BandPlan::tallest));
+  } else {
+    action(std::type_identity<TeamTile>{}, TeamTile::Plan(shape, stream.gpu));
+  }
+}
+
+}  // namespace dlops::cuda
