@@ -45,6 +45,7 @@ dlops_join(dlops_test_loops contract.cpp
   contract/bits.cpp
   contract/embedding.cpp
   contract/hopper.cpp
+  contract/lines.cpp
   contract/losses.cpp
   contract/lstm.cpp
   contract/products.cpp
@@ -55,6 +56,7 @@ dlops_join(dlops_test_loops contract.cpp
 dlops_join(dlops_test_loops reference.cpp
   reference/elementwise.cpp
   reference/embedding.cpp
+  reference/lines.cpp
   reference/losses.cpp
   reference/lstm.cpp
   reference/products.cpp
@@ -71,6 +73,7 @@ dlops_join(dlops_tests conformance.cpp
   conformance/embedding_test.cpp
   conformance/gemm_test.cpp
   conformance/gradient_test.cpp
+  conformance/lines_test.cpp
   conformance/loss_test.cpp
   conformance/lstm_test.cpp
   conformance/oracle.cpp
@@ -102,6 +105,7 @@ dlops_join(dlops_tests core.cpp
   pitfalls/embedding_test.cpp
   pitfalls/float_mode_test.cpp
   pitfalls/invariance_test.cpp
+  pitfalls/loss_test.cpp
   pitfalls/lstm_test.cpp
   pitfalls/narrow_test.cpp
   pitfalls/process_test.cpp
@@ -149,8 +153,8 @@ function(dlops_add_test area device)
   endif()
 endfunction()
 
-foreach(area contract gemm dense loss update elementwise embedding lstm gradients core errors pitfalls
-             runtime)
+foreach(area contract gemm dense lines loss update elementwise embedding lstm gradients core errors
+             pitfalls runtime)
   dlops_add_test(${area} cpu)
   dlops_add_test(${area} gpu)
 endforeach()

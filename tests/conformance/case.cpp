@@ -169,4 +169,14 @@ std::vector<Dims> elementwise_shapes(int lowest_rank) {
   return shapes;
 }
 
+std::vector<Dims> few_elementwise_shapes() {
+  std::vector<Dims> shapes{{0, 3}, {3, 0}, {1024}, {2047}, {2048}, {2049}, {61, 300}};
+  Rng rng{2};
+  for (int round = 0; round < 3; ++round) {
+    for (int rank = 0; rank <= max_rank; ++rank)
+      shapes.push_back(random_shape(rng, rank, rng.pick({50, 1500})));
+  }
+  return shapes;
+}
+
 }  // namespace dlops::test

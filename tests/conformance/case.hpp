@@ -129,6 +129,8 @@ std::vector<std::int64_t> sum_lengths();
 Dims random_shape(Rng& rng, std::int64_t rank, std::int64_t most);
 /// One shape for each of `sum_lengths`, and random shapes of every rank from `lowest_rank` up.
 std::vector<Dims> elementwise_shapes(int lowest_rank = 0);
+/// The same for ops whose paths change at few sizes, and whose reference is slow.
+std::vector<Dims> few_elementwise_shapes();
 
 inline std::int64_t numel(const Dims& shape) { return Layout{shape}.numel(); }
 

@@ -13,6 +13,43 @@ void check_on_shapes(const Stream& stream, bool can_be_exact, Op (*build)(Builde
   check_conformance<Op>(stream, cases);
 }
 
+template <class Op>
+void check_activations(const Stream& stream, Op (*build)(Builder&, const Dims&, Activation)) {
+  using enum Activation;
+  Cases cases{/*can_be_exact=*/false};
+  for (const Activation activation : {none, relu, gelu, gelu_tanh, tanh, sigmoid}) {
+    cases.add_essential(2100 * element_cost,
+                        [=](Builder& builder) { return build(builder, {7, 300}, activation); });
+  }
+  for (const Dims& shape : few_elementwise_shapes()) {
+    cases.add(numel(shape) * element_cost, [=](Builder& builder) {
+      return build(builder, shape,
+                   builder.enumerator("activation", {none, relu, gelu, gelu_tanh, tanh, sigmoid}));
+    });
+  }
+  check_conformance<Op>(stream, cases);
+}
+
+ActivationForward activation_case(Builder& builder, const Dims& shape, Activation activation) {
+  if (builder.flag("in_place", 4)) {
+    const TensorView x = builder.update("x", shape, -6, 6);
+    return {x, x, activation};
+  }
+  return {builder.input("x", shape, -6, 6), builder.stage().output("y", shape), activation};
+}
+
+ActivationBackward activation_gradient_case(Builder& builder, const Dims& shape,
+                                            Activation activation) {
+  ActivationBackward op{.grad_y = builder.input("grad_y", shape),
+                        .grad_x = builder.gradient("grad_x", shape),
+                        .activation = activation};
+  const bool is_gelu = activation == Activation::gelu || activation == Activation::gelu_tanh;
+  const bool gets_both = builder.rng().one_in(3);
+  if (is_gelu || gets_both) op.x = builder.input("x", shape, -6, 6);
+  if ((!is_gelu && activation != Activation::none) || gets_both) op.y = builder.input("y", shape);
+  return op;
+}
+
 Dropout dropout_case(Builder& builder, const Dims& shape) {
   using enum DropoutAxes;
   Rng& rng = builder.rng();
@@ -109,6 +146,14 @@ DEVICE_TEST_CASE("Copy kernels keep their guarantees", "[conformance][elementwis
 
 DEVICE_TEST_CASE("Fill kernels keep their guarantees", "[conformance][elementwise]") {
   check_on_shapes(stream, /*can_be_exact=*/true, fill_case);
+}
+
+DEVICE_TEST_CASE("ActivationForward kernels keep their guarantees", "[conformance][elementwise]") {
+  check_activations(stream, activation_case);
+}
+
+DEVICE_TEST_CASE("ActivationBackward kernels keep their guarantees", "[conformance][elementwise]") {
+  check_activations(stream, activation_gradient_case);
 }
 
 }  // namespace

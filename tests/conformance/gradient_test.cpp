@@ -131,6 +131,73 @@ DEVICE_TEST_CASE("MseLoss's gradients match finite differences", "[gradients]") 
   check_loss(stage, op, {2, 3}, {&input, &target});
 }
 
+DEVICE_TEST_CASE("NllLoss's gradient matches finite differences", "[gradients]") {
+  Rng rng{8};
+  Stage stage{stream};
+  const Variable input{stage, "input", uniform(rng, {2, 3, 2}, -2, 0)};
+  const NllLoss op{.input = input.view,
+                   .target = stage.input("labels", array_of({2, 2}, {2, -100, 0, 1}, DType::i64)),
+                   .grad_input = input.gradient,
+                   .class_weight = stage.input("class_weight", array_of({3}, {0.5, 1, 1.5}))};
+  check_loss(stage, op, {2, 2}, {&input});
+}
+
+DEVICE_TEST_CASE("BceWithLogits's gradients match finite differences", "[gradients]") {
+  Rng rng{9};
+  Stage stage{stream};
+  const Variable logits{stage, "logits", array_of({2, 3}, {-2, 0, 1.5, 0.3, -0.6, 3})};
+  const Variable target{stage, "target", uniform(rng, {2, 3}, 0.1, 0.9)};
+  const BceWithLogits op{.logits = logits.view,
+                         .target = target.view,
+                         .grad_logits = logits.gradient,
+                         .weight = stage.input("weight", array_of({2, 1}, {0.5, 1.25})),
+                         .pos_weight = stage.input("pos_weight", array_of({3}, {0.5, 1, 2})),
+                         .grad_target = target.gradient};
+  check_loss(stage, op, {2, 3}, {&logits, &target});
+}
+
+DEVICE_TEST_CASE("ActivationBackward matches finite differences", "[gradients]") {
+  using enum Activation;
+  for (const Activation activation : {none, relu, gelu, gelu_tanh, tanh, sigmoid}) {
+    INFO("activation " << static_cast<int>(activation));
+    Rng rng{10};
+    Stage stage{stream};
+    const Variable x{stage, "x", array_of({5}, {-2.5, -0.7, 0.1, 0.9, 3})};
+    const Array upstream = uniform(rng, {5});
+    const ActivationForward forward{x.view, stage.output("y", {5}), activation};
+    run(stream, forward);
+    run(stream, ActivationBackward{x.view, forward.y, stage.input("grad_y", upstream), x.gradient,
+                                   activation});
+    check_gradient(stream, forward, forward.y, upstream, x);
+  }
+}
+
+DEVICE_TEST_CASE("LogSoftmaxBackward matches finite differences", "[gradients]") {
+  for (const int axis : {0, 1, -1}) {
+    INFO("axis " << axis);
+    Rng rng{11};
+    Stage stage{stream};
+    const Variable x{stage, "x", uniform(rng, {2, 3, 2}, -2, 2)};
+    const Array upstream = uniform(rng, {2, 3, 2});
+    const LogSoftmaxForward forward{x.view, stage.output("y", upstream.shape()), axis};
+    run(stream, forward);
+    run(stream, LogSoftmaxBackward{forward.y, stage.input("grad_y", upstream), x.gradient, axis});
+    check_gradient(stream, forward, forward.y, upstream, x);
+  }
+}
+
+DEVICE_TEST_CASE("Sum is the gradient of a broadcast", "[gradients]") {
+  Rng rng{12};
+  Stage stage{stream};
+  const Variable x{stage, "x", uniform(rng, {3, 1})};
+  const Array upstream = uniform(rng, {2, 3, 4});
+  const Copy forward{
+      ConstTensorView{x.view.data<float>(), upstream.shape(), {0, 1, 0}, stream.device()},
+      stage.output("y", upstream.shape())};
+  run(stream, Sum{stage.input("grad_y", upstream), x.gradient});
+  check_gradient(stream, forward, forward.destination, upstream, x);
+}
+
 DEVICE_TEST_CASE("Dropout is its own backward pass", "[gradients]") {
   Rng rng{5};
   Stage stage{stream};

@@ -1,9 +1,10 @@
 #include "conformance/check.hpp"
+#include "conformance/lines.hpp"
 
 namespace dlops::test {
 namespace {
 
-/// Draws the options that both losses have. `terms` is the shape of the unreduced loss.
+/// Draws the options that all losses have. `terms` is the shape of the unreduced loss.
 template <class Loss>
 Loss with_reduction(Loss op, Builder& builder, const Dims& terms) {
   using enum Reduction;
@@ -36,13 +37,18 @@ Array probabilities(Builder& builder, const Dims& shape, std::int64_t classes) {
   return array;
 }
 
-CrossEntropy cross_entropy(Builder& builder, const Dims& shape) {
+/// The shape of the targets, and the number of classes.
+std::pair<Dims, std::int64_t> rows_and_classes(const Dims& shape) {
   const int class_axis = shape.size() == 1 ? 0 : 1;
-  const std::int64_t classes = shape[class_axis];
   Dims rows;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (axis != class_axis) rows.push_back(shape[axis]);
   }
+  return {rows, shape[class_axis]};
+}
+
+CrossEntropy cross_entropy(Builder& builder, const Dims& shape) {
+  const auto [rows, classes] = rows_and_classes(shape);
   CrossEntropy op{.logits = builder.input("logits", shape, -8, 8),
                   .grad_logits = builder.optional_gradient("grad_logits", shape),
                   .label_smoothing = builder.choose("label_smoothing", {0, 0, 0, 0.1, 0.1, 1})};
@@ -63,6 +69,31 @@ MseLoss mse_case(Builder& builder, const Dims& shape) {
                                 .grad_input = builder.optional_gradient("grad_input", shape),
                                 .grad_target = builder.optional_gradient("grad_target", shape)},
                         builder, shape);
+}
+
+NllLoss nll_case(Builder& builder, const Dims& shape, const Gradient& grad_input) {
+  const auto [rows, classes] = rows_and_classes(shape);
+  NllLoss op{.input = builder.input("input", shape, -8, 0),
+             .grad_input = grad_input,
+             .ignore_index = builder.note("ignore_index", builder.rng().pick({-100, 0, 1 << 20}))};
+  op.target = builder.stage().input("target", labels(builder, rows, classes, op.ignore_index));
+  if (builder.rng().one_in(2)) op.class_weight = builder.input("class_weight", {classes}, 0.25, 2);
+  return with_reduction(op, builder, rows);
+}
+
+BceWithLogits bce_case(Builder& builder, const Dims& shape) {
+  Rng& rng = builder.rng();
+  const double reach = builder.choose("reach", {0.01, 6, 6, 100});
+  BceWithLogits op{.logits = builder.input("logits", shape, -reach, reach),
+                   .grad_logits = builder.optional_gradient("grad_logits", shape),
+                   .grad_target = builder.optional_gradient("grad_target", shape)};
+  op.target = builder.flag("hard")
+                  ? builder.stage().input("target", whole_numbers(rng, shape, 0, 1))
+                  : builder.input("target", shape, 0, 1);
+  if (rng.one_in(2)) op.weight = builder.input("weight", random_reduction(rng, shape), 0.25, 2);
+  if (rng.one_in(2))
+    op.pos_weight = builder.input("pos_weight", random_reduction(rng, shape), 0.25, 4);
+  return with_reduction(op, builder, shape);
 }
 
 DEVICE_TEST_CASE("CrossEntropy kernels keep their guarantees", "[conformance][loss]") {
@@ -101,6 +132,57 @@ DEVICE_TEST_CASE("MseLoss kernels keep their guarantees", "[conformance][loss]")
                    .loss = builder.stage().output("loss", {})};
   });
   check_conformance<MseLoss>(stream, cases);
+}
+
+DEVICE_TEST_CASE("NllLoss kernels keep their guarantees", "[conformance][loss]") {
+  Cases cases{/*can_be_exact=*/true};
+  for (const Dims& shape : shapes_for_each_tile) {
+    cases.add_essential(numel(shape) * element_cost, [=](Builder& builder) {
+      return nll_case(builder, shape,
+                      builder.stage().output("grad_input", shape, DType::f32, Stage::contiguous));
+    });
+  }
+  // No gradient, and more rows than one block adds.
+  cases.add_essential(5000 * element_cost,
+                      [](Builder& builder) { return nll_case(builder, {2500, 2}, {}); });
+  Rng rng{5};
+  std::vector<Dims> shapes{{0, 5}, {2, 5, 0}, {1}, {7}, {5000, 4}, {1, 40003}};
+  for (int round = 0; round < 24; ++round) {
+    const Dims front{rng.between(1, 20), rng.pick({1, 2, 10, 33})};
+    shapes.push_back(joined(front, random_shape(rng, round % 4, 20)));
+  }
+  for (const Dims& shape : shapes) {
+    cases.add(numel(shape) * element_cost, [=](Builder& builder) {
+      return nll_case(builder, shape, builder.optional_gradient("grad_input", shape));
+    });
+  }
+  check_conformance<NllLoss>(stream, cases);
+}
+
+DEVICE_TEST_CASE("BceWithLogits kernels keep their guarantees", "[conformance][loss]") {
+  Cases cases{/*can_be_exact=*/false};
+  // Every view at once, on one block and on several.
+  for (const Dims& shape : {Dims{9, 7}, Dims{7, 700}}) {
+    for (const Reduction reduction : {Reduction::none, Reduction::mean}) {
+      cases.add_essential(numel(shape) * element_cost, [=](Builder& builder) {
+        const Dims loss = reduction == Reduction::none ? shape : Dims{};
+        return BceWithLogits{.logits = builder.input("logits", shape, -8, 8),
+                             .target = builder.input("target", shape, 0, 1),
+                             .loss = builder.stage().output("loss", loss),
+                             .grad_logits = builder.stage().output("grad_logits", shape),
+                             .reduction = reduction,
+                             .weight = builder.input("weight", {shape[0], 1}, 0.25, 2),
+                             .pos_weight = builder.input("pos_weight", {shape[1]}, 0.25, 4),
+                             .grad_loss = builder.input("grad_loss", loss),
+                             .grad_target = accumulate(builder.update("grad_target", shape))};
+      });
+    }
+  }
+  for (const Dims& shape : few_elementwise_shapes()) {
+    cases.add(numel(shape) * element_cost,
+              [=](Builder& builder) { return bce_case(builder, shape); });
+  }
+  check_conformance<BceWithLogits>(stream, cases);
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ ClipGradNorm clip(Builder& builder, const Shapes& shapes) {
   return op;
 }
 
-/// Draws what both optimizers have, and the weight and gradient of each parameter.
+/// Draws what all optimizers have, and the weight and gradient of each parameter.
 template <class Parameter, class Optimizer>
 std::vector<Parameter> common_options(Builder& builder, const Shapes& shapes, Optimizer& op) {
   op.learning_rate = builder.scalar("rate", builder.choose("rate", {0.5}, {0.01, 0.3}));
@@ -110,6 +110,17 @@ AdamW adamw_case(Builder& builder, const Shapes& shapes) {
   return op;
 }
 
+Adagrad adagrad_case(Builder& builder, const Shapes& shapes) {
+  Adagrad op{.lr_decay = builder.choose("lr_decay", {0, 0.01}),
+             .eps = builder.scalar("eps", builder.choose("eps", {1e-10, 0.01}))};
+  if (op.lr_decay != 0 || builder.rng().one_in(2)) op.step = step_count(builder);
+  auto parameters = common_options<AdagradParameter>(builder, shapes, op);
+  for (std::size_t i = 0; i < shapes.size(); ++i)
+    parameters[i].sum = builder.update(text("sum.", i), shapes[i], 0, 1);
+  op.parameters = builder.stage().keep(parameters);
+  return op;
+}
+
 DEVICE_TEST_CASE("ClipGradNorm kernels keep their guarantees", "[conformance][update]") {
   check_on_lists(stream, /*can_be_exact=*/true, clip);
 }
@@ -120,6 +131,10 @@ DEVICE_TEST_CASE("Sgd kernels keep their guarantees", "[conformance][update]") {
 
 DEVICE_TEST_CASE("AdamW kernels keep their guarantees", "[conformance][update]") {
   check_on_lists(stream, /*can_be_exact=*/false, adamw_case);
+}
+
+DEVICE_TEST_CASE("Adagrad kernels keep their guarantees", "[conformance][update]") {
+  check_on_lists(stream, /*can_be_exact=*/false, adagrad_case);
 }
 
 }  // namespace

@@ -53,6 +53,12 @@ TEST_CASE("log is within 1 ulp", "[contract][cpu]") {
   CHECK(std::isnan(numerics::log(-1)));
 }
 
+TEST_CASE("log1p is within 1.5 ulp from 0 to 1", "[contract][cpu]") {
+  check_ulps(numerics::log1p, [](double x) { return std::log1p(x); }, 0x1p-149F, 1, 1.5);
+  CHECK(numerics::log1p(0) == 0);
+  CHECK(std::isnan(numerics::log1p(numerics::not_a_number)));
+}
+
 TEST_CASE("tanh is within 2 ulp", "[contract][cpu]") {
   check_ulps(numerics::tanh, [](double x) { return std::tanh(x); }, -largest, largest, 2);
   CHECK(numerics::tanh(-infinity) == -1);

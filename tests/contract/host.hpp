@@ -109,6 +109,50 @@ void for_each_product(const Layout& out, const Rows<T>& left, const Rows<T>& rig
   for (std::int64_t i = 0; i < out.numel(); ++i) visit(i, left[i / n], right[i % n]);
 }
 
+/// For each element of `shape`, the index of the element of `smaller` that broadcasts to it.
+inline std::vector<std::int64_t> broadcast_indices(const Dims& smaller, const Dims& shape) {
+  const Layout packed{smaller};
+  Dims strides;
+  for (int axis = -shape.size(); axis < 0; ++axis)
+    strides.push_back(axis < -packed.rank() || packed.size(axis) == 1 ? 0 : packed.stride(axis));
+  const Layout spread{shape, strides};
+  std::vector<std::int64_t> indices(spread.numel());
+  for_each_offset(spread, [&](std::int64_t i, std::int64_t at) { indices[i] = at; });
+  return indices;
+}
+
+/// An optional weight for each element of `shape`.
+inline std::vector<float> broadcast_weights(const ConstTensorView& view, const Dims& shape) {
+  std::vector<float> weights;
+  for (const std::int64_t index : broadcast_indices(view.shape(), shape))
+    weights.push_back(static_cast<float>(element_or(view, index, 1)));
+  return weights;
+}
+
+using Line = std::vector<std::int64_t>;
+
+/// For each element of `reduced`, the indices of those of `shape` that it stands for, in order.
+inline std::vector<Line> lines_of(const Dims& shape, const Dims& reduced) {
+  std::vector<Line> lines(Layout{reduced}.numel());
+  std::int64_t index = 0;
+  for (const std::int64_t line : broadcast_indices(reduced, shape)) lines[line].push_back(index++);
+  return lines;
+}
+
+inline std::vector<Line> lines_along(const Layout& layout, int axis) {
+  Dims reduced = layout.shape();
+  reduced[axis < 0 ? axis + layout.rank() : axis] = 1;
+  return lines_of(layout.shape(), reduced);
+}
+
+template <class T = float>
+std::vector<T> elements(const ConstTensorView& view, const Line& line) {
+  std::vector<T> values;
+  for (const std::int64_t index : line)
+    values.push_back(static_cast<T>(element_or(view, index, 0)));
+  return values;
+}
+
 /// CrossEntropy's logits and targets as rows of classes.
 class ClassRows {
  public:
@@ -116,6 +160,11 @@ class ClassRows {
       : op_(op),
         axis_(op.logits.rank() == 1 ? 0 : 1),
         inner_(extent(op.logits, axis_ + 1, op.logits.rank())) {}
+  explicit ClassRows(const NllLoss& op)
+      : ClassRows(CrossEntropy{.logits = op.input,
+                               .target = op.target,
+                               .class_weight = op.class_weight,
+                               .ignore_index = op.ignore_index}) {}
 
   [[nodiscard]] std::int64_t rows() const { return extent(op_.logits, 0, axis_) * inner_; }
   [[nodiscard]] std::int64_t classes() const { return op_.logits.size(axis_); }

@@ -28,6 +28,8 @@ void put_loss(const Loss& op, std::vector<float> terms, float divisor) {
   for (std::int64_t i = 0; i < std::ssize(terms); ++i) put(loss, i, terms[i]);
 }
 
+float part(float share, float value) { return share == 0 ? 0.0F : share * value; }
+
 float mean_divisor(const ClassRows& table) {
   if (!table.has_labels()) return static_cast<float>(table.rows());
   std::vector<float> weights(table.rows());
@@ -93,6 +95,49 @@ void compute(const MseLoss& op) {
     terms[i] = d * d;
     put(op.grad_input, i, gradient);
     put(op.grad_target, i, -gradient);
+  }
+  put_loss(op, std::move(terms), divisor);
+}
+
+void compute(const NllLoss& op) {
+  const ClassRows table{op};
+  const float divisor = divisor_of(op, mean_divisor(table));
+  std::vector<float> terms(table.rows());
+  for (std::int64_t row = 0; row < table.rows(); ++row) {
+    for (std::int64_t c = 0; c < table.classes(); ++c) {
+      float gradient = 0;
+      if (!table.ignored(row) && c == table.label(row)) {
+        terms[row] = part(table.weight(c), -table.logit(row, c)) + 0.0F;
+        gradient = flush(gradient_scale(op, row, divisor) * -table.weight(c));
+      }
+      put(op.grad_input, table.index(row, c), gradient);
+    }
+  }
+  put_loss(op, std::move(terms), divisor);
+}
+
+void compute(const BceWithLogits& op) {
+  const float divisor = divisor_of(op, static_cast<float>(op.logits.numel()));
+  const std::vector<float> w = broadcast_weights(op.weight, op.logits.shape());
+  const std::vector<float> p = broadcast_weights(op.pos_weight, op.logits.shape());
+  std::vector<float> terms(op.logits.numel());
+  for (std::int64_t i = 0; i < op.logits.numel(); ++i) {
+    const float z = op.logits.data<float>()[i];
+    const float t = op.target.data<float>()[i];
+    const float g = gradient_scale(op, i, divisor);
+    const float a = w[i] * (1 - t);
+    const float b = w[i] * (p[i] * t);
+    const float e = numerics::exp(-std::abs(z));
+    const float l = numerics::log1p(e);
+    float n1 = l, n0 = l + std::abs(z), s1 = 1 / (1 + e), s0 = e * s1;
+    if (z < 0) {
+      std::swap(n0, n1);
+      std::swap(s0, s1);
+    }
+    terms[i] = flush(part(a, n0) + part(b, n1));
+    put(op.grad_logits, i, flush(g * std::fma(a, s1, -(b * s0))));
+    put(op.grad_target, i,
+        flush(g * part(w[i], std::fma(p[i] - 1, l, -(z < 0 ? part(p[i], z) : z)))));
   }
   put_loss(op, std::move(terms), divisor);
 }

@@ -87,6 +87,59 @@ AnyOp mse(Stage& stage, Rng& rng) {
                  .grad_target = accumulate(stage.update("grad_target", uniform(rng, {70, 131})))};
 }
 
+AnyOp nll(Stage& stage, Rng& rng) {
+  return NllLoss{.input = stage.input("input", uniform(rng, {37, 10, 3}, -9, 0)),
+                 .target = stage.input("target", whole_numbers(rng, {37, 3}, 0, 9, DType::i32)),
+                 .loss = stage.output("loss", {}),
+                 .grad_input = stage.output("grad_input", {37, 10, 3}),
+                 .class_weight = stage.input("class_weight", uniform(rng, {10}, 0.5, 2)),
+                 .ignore_index = 4,
+                 .loss_scale = 1000};
+}
+
+AnyOp bce(Stage& stage, Rng& rng) {
+  return BceWithLogits{
+      .logits = stage.input("logits", uniform(rng, {23, 131}, -20, 20)),
+      .target = stage.input("target", uniform(rng, {23, 131}, 0, 1)),
+      .loss = stage.output("loss", {}),
+      .grad_logits = stage.output("grad_logits", {23, 131}),
+      .weight = stage.input("weight", uniform(rng, {23, 1}, 0.5, 2)),
+      .pos_weight = stage.input("pos_weight", uniform(rng, {131}, 0.5, 2)),
+      .loss_scale = 1000,
+      .grad_target = accumulate(stage.update("grad_target", uniform(rng, {23, 131})))};
+}
+
+AnyOp activation_forward(Stage& stage, Rng& rng) {
+  return ActivationForward{.x = stage.input("x", uniform(rng, {33, 1, 31}, -15, 15)),
+                           .y = stage.output("y", {33, 1, 31}),
+                           .activation = Activation::gelu};
+}
+
+AnyOp activation_backward(Stage& stage, Rng& rng) {
+  return ActivationBackward{.y = stage.input("y", uniform(rng, {33, 31})),
+                            .grad_y = stage.input("grad_y", uniform(rng, {33, 31})),
+                            .grad_x = accumulate(stage.update("grad_x", uniform(rng, {33, 31}))),
+                            .activation = Activation::tanh};
+}
+
+AnyOp log_softmax_forward(Stage& stage, Rng& rng) {
+  return LogSoftmaxForward{.x = stage.input("x", uniform(rng, {3, 1100}, -9, 9)),
+                           .y = stage.output("y", {3, 1100})};
+}
+
+AnyOp log_softmax_backward(Stage& stage, Rng& rng) {
+  return LogSoftmaxBackward{.y = stage.input("y", uniform(rng, {2, 70, 19}, -9, 0)),
+                            .grad_y = stage.input("grad_y", uniform(rng, {2, 70, 19})),
+                            .grad_x = stage.output("grad_x", {2, 70, 19}),
+                            .axis = 1};
+}
+
+AnyOp mean_over_two_axes(Stage& stage, Rng& rng) {
+  return Sum{.x = stage.input("x", uniform(rng, {13, 5, 70})),
+             .y = accumulate(stage.update("y", uniform(rng, {5, 1}))),
+             .mean = true};
+}
+
 const std::array parameter_shapes{Dims{45, 101}, Dims{1, 7}, Dims{0}, Dims{}};
 
 Pinned clip(const char* name, Norm norm) {
@@ -132,6 +185,21 @@ AnyOp adamw(Stage& stage, Rng& rng) {
                .learning_rate = 0.03,
                .skip_nonfinite = true,
                .skipped = stage.output("skipped", {}, DType::i32)};
+}
+
+AnyOp adagrad(Stage& stage, Rng& rng) {
+  std::vector<AdagradParameter> parameters;
+  for (const Dims& shape : parameter_shapes) {
+    parameters.push_back({stage.update("weight", uniform(rng, shape)),
+                          stage.input("gradient", uniform(rng, shape)),
+                          stage.update("sum", uniform(rng, shape, 0, 1))});
+  }
+  return Adagrad{.parameters = stage.keep(parameters),
+                 .step = stage.update("step", filled({}, 41, DType::i64)),
+                 .learning_rate = 0.1,
+                 .lr_decay = 0.01,
+                 .weight_decay = 0.01,
+                 .loss_scale = 3};
 }
 
 constexpr RandomKey key{.seed = 0x0123'4567'89AB'CDEF, .call = 0x5'0000'0007, .layer = 11};
@@ -329,7 +397,15 @@ std::vector<Pinned> all_problems() {
                          lstm("lstm_backward", false, true),
                          lstm("lstm_forward_options", true, false),
                          lstm("lstm_backward_options", true, true),
-                         {"checksum", chained_checksum}});
+                         {"checksum", chained_checksum},
+                         {"nll", nll},
+                         {"bce", bce},
+                         {"activation_forward", activation_forward},
+                         {"activation_backward", activation_backward},
+                         {"log_softmax_forward", log_softmax_forward},
+                         {"log_softmax_backward", log_softmax_backward},
+                         {"mean_over_two_axes", mean_over_two_axes},
+                         {"adagrad", adagrad}});
   return all;
 }
 

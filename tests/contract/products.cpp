@@ -16,6 +16,17 @@ void put_products(const Gradient& out, const Rows<float>& left, const Rows<float
                    [&](std::int64_t i, Row a, Row b) { put(out, i, dot(a, b, precision)); });
 }
 
+std::vector<float> through_activation(Activation activation, const ConstTensorView& z,
+                                      const ConstTensorView& y, const ConstTensorView& grad_y) {
+  const bool is_gelu = activation == Activation::gelu || activation == Activation::gelu_tanh;
+  std::vector<float> dz = elements(grad_y);
+  for (std::int64_t i = 0; i < std::ssize(dz); ++i) {
+    const float saved = f32(element_or(is_gelu ? z : y, i, 0));
+    dz[i] = numerics::activation_gradient(activation, saved, dz[i]);
+  }
+  return dz;
+}
+
 }  // namespace
 
 float fma_chain(Row a, Row b) {
@@ -69,12 +80,8 @@ void compute(const DenseForward& op, const Precision& precision) {
 void compute(const DenseBackward& op, const Precision& precision) {
   const std::int64_t samples = extent(op.grad_y, 0, op.grad_y.rank() - 1);
   const std::int64_t out = op.grad_y.size(-1);
-  const bool is_gelu = op.activation == Activation::gelu || op.activation == Activation::gelu_tanh;
-  std::vector<float> dz = elements(op.grad_y);
-  for (std::int64_t i = 0; i < std::ssize(dz); ++i) {
-    const float saved = f32(element_or(is_gelu ? op.preactivation : op.y, i, 0));
-    dz[i] = numerics::activation_gradient(op.activation, saved, dz[i]);
-  }
+  const std::vector<float> dz =
+      through_activation(op.activation, op.preactivation, op.y, op.grad_y);
   const Rows<float> dz_by_output = columns_of(dz, samples, out);
   if (op.grad_x.present()) {
     put_products(op.grad_x, rows_of(dz, samples, out),
@@ -87,6 +94,16 @@ void compute(const DenseBackward& op, const Precision& precision) {
   for (std::int64_t i = 0; i < out; ++i) {
     put(op.grad_bias, i, tree(std::vector<float>(dz_by_output[i].begin(), dz_by_output[i].end())));
   }
+}
+
+void compute(const ActivationForward& op) {
+  for (std::int64_t i = 0; i < op.x.numel(); ++i)
+    put(op.y, i, numerics::activate(op.activation, op.x.data<float>()[i]));
+}
+
+void compute(const ActivationBackward& op) {
+  const std::vector<float> dx = through_activation(op.activation, op.x, op.y, op.grad_y);
+  for (std::int64_t i = 0; i < std::ssize(dx); ++i) put(op.grad_x, i, dx[i]);
 }
 
 }  // namespace dlops::test::contract

@@ -97,4 +97,18 @@ void compute(const AdamW& op) {
   });
 }
 
+void compute(const Adagrad& op) {
+  const float rate =
+      f32(number(op.learning_rate) / (1 + (element_or(op.step, 0, 0) * op.lr_decay)));
+  const float decay = f32(number(op.weight_decay));
+  const float eps = f32(number(op.eps));
+  take_step(op, [&](const AdagradParameter& parameter, std::size_t i, float g) {
+    float& w = parameter.weight.data<float>()[i];
+    float& s = parameter.sum.data<float>()[i];
+    if (decay != 0) g = std::fma(decay, w, g);
+    s = flush(std::fma(g, g, s));
+    w = std::fma(-rate, g / (std::sqrt(s < 0x1p-120F ? 0x1p-120F : s) + eps), w);
+  });
+}
+
 }  // namespace dlops::test::contract

@@ -70,7 +70,7 @@ DEVICE_TEST_CASE("DenseBackward names a bad or missing argument", "[errors]") {
   dense.refused(&DenseBackward::grad_bias, fresh(stage, {3}), "grad_bias", {"[3]", "[4]"});
 }
 
-/// The options that both losses have. `valid` is a mean.
+/// The options that all losses have. `valid` is a mean.
 template <class Loss>
 void check_loss_options(Stage& stage, const Loss& valid) {
   const Variations loss{stage, valid};
@@ -98,6 +98,81 @@ DEVICE_TEST_CASE("CrossEntropy names a bad argument", "[errors]") {
   loss.refused(&CrossEntropy::grad_logits, fresh(stage, {3, 2}), "grad_logits", {"[3, 2]"});
   loss.refused(&CrossEntropy::grad_target, fresh(stage, {2, 3}), "grad_target");
   loss.refused(&CrossEntropy::label_smoothing, 1.5, "label_smoothing", {"1.5"});
+}
+
+DEVICE_TEST_CASE("NllLoss names a bad argument", "[errors]") {
+  Stage stage{stream};
+  const NllLoss valid{fresh(stage, {2, 3}), fresh(stage, {2}, DType::i64), fresh(stage, {})};
+  check_loss_options(stage, valid);
+  const Variations loss{stage, valid};
+  loss.refused(&NllLoss::input, fresh(stage, {}), "input");
+  loss.refused(&NllLoss::input, fresh(stage, {2, 0}), "input", {"[2, 0]"});
+  loss.refused(&NllLoss::target, fresh(stage, {2}), "target", {"f32", "i64"});
+  loss.refused(&NllLoss::target, fresh(stage, {5}, DType::i32), "target", {"[5]", "[2]"});
+  loss.refused(&NllLoss::class_weight, fresh(stage, {2}), "class_weight", {"[2]", "[3]"});
+  loss.refused(&NllLoss::grad_input, fresh(stage, {3, 2}), "grad_input", {"[3, 2]"});
+}
+
+DEVICE_TEST_CASE("BceWithLogits names a bad argument", "[errors]") {
+  Stage stage{stream};
+  const BceWithLogits valid{fresh(stage, {2, 3}), fresh(stage, {2, 3}), fresh(stage, {})};
+  check_loss_options(stage, valid);
+  const Variations loss{stage, valid};
+  loss.refused(&BceWithLogits::logits, {}, "logits");
+  loss.refused(&BceWithLogits::target, fresh(stage, {2, 3}, DType::i64), "target", {"i64"});
+  loss.refused(&BceWithLogits::weight, fresh(stage, {2}), "weight", {"[2]", "[2, 3]"});
+  loss.refused(&BceWithLogits::weight, fresh(stage, {3}, DType::i32), "weight", {"i32"});
+  loss.refused(&BceWithLogits::pos_weight, fresh(stage, {1, 2, 3}), "pos_weight", {"[1, 2, 3]"});
+  loss.refused(&BceWithLogits::grad_logits, fresh(stage, {3}), "grad_logits", {"[3]"});
+  loss.refused(&BceWithLogits::grad_target, fresh(stage, {3}), "grad_target", {"[3]"});
+}
+
+DEVICE_TEST_CASE("The activations name a bad argument", "[errors]") {
+  Stage stage{stream};
+  const TensorView x = fresh(stage, {3, 3});
+  const Variations forward{stage, ActivationForward{x, fresh(stage, {3, 3})}};
+  forward.refused(&ActivationForward::x, {}, "x");
+  forward.refused(&ActivationForward::x, fresh(stage, {3, 3}, DType::i32), "x", {"i32"});
+  forward.refused(&ActivationForward::y, fresh(stage, {9}), "y", {"[9]", "[3, 3]"});
+  forward.refused(&ActivationForward::y, x.transpose(), "y", {"overlaps", "x"});
+  forward.refused(&ActivationForward::activation, unknown<Activation>, "activation", {"99"});
+
+  const Variations backward{stage, ActivationBackward{.grad_y = x, .grad_x = fresh(stage, {3, 3})}};
+  backward.refused(&ActivationBackward::grad_y, {}, "grad_y");
+  backward.refused(&ActivationBackward::activation, Activation::gelu, "x", {"gelu"});
+  backward.refused(&ActivationBackward::activation, Activation::relu, "y", {"relu"});
+  backward.refused(&ActivationBackward::activation, unknown<Activation>, "activation", {"99"});
+  backward.refused(&ActivationBackward::y, fresh(stage, {3}), "y", {"[3]", "[3, 3]"});
+  backward.refused(&ActivationBackward::grad_x, fresh(stage, {3}), "grad_x", {"[3]"});
+}
+
+DEVICE_TEST_CASE("LogSoftmax names a bad argument", "[errors]") {
+  Stage stage{stream};
+  const TensorView x = fresh(stage, {2, 3});
+  const Variations forward{stage, LogSoftmaxForward{x, fresh(stage, {2, 3})}};
+  forward.refused(&LogSoftmaxForward::x, fresh(stage, {}), "x", {"[]"});
+  forward.refused(&LogSoftmaxForward::y, fresh(stage, {3, 2}), "y", {"[3, 2]", "[2, 3]"});
+  forward.refused(&LogSoftmaxForward::y, x, "y", {"overlaps"});
+  forward.refused(&LogSoftmaxForward::axis, 2, "axis", {"2", "[2, 3]"});
+  forward.refused(&LogSoftmaxForward::axis, -3, "axis", {"-3"});
+
+  const Variations backward{stage, LogSoftmaxBackward{x, x, fresh(stage, {2, 3})}};
+  backward.refused(&LogSoftmaxBackward::y, {}, "y");
+  backward.refused(&LogSoftmaxBackward::grad_y, fresh(stage, {3}), "grad_y", {"[3]"});
+  backward.refused(&LogSoftmaxBackward::grad_x, fresh(stage, {3}), "grad_x", {"[3]"});
+  backward.refused(&LogSoftmaxBackward::axis, 7, "axis", {"7"});
+}
+
+DEVICE_TEST_CASE("Sum names a bad argument", "[errors]") {
+  Stage stage{stream};
+  const Sum valid{fresh(stage, {2, 3}), fresh(stage, {3})};
+  const Variations sum{stage, valid};
+  sum.refused(&Sum::x, fresh(stage, {2, 3}, DType::i64), "x", {"i64"});
+  sum.refused(&Sum::y, {}, "y");
+  sum.refused(&Sum::y, fresh(stage, {2}), "y", {"[2]", "[2, 3]"});
+  sum.refused(&Sum::y, fresh(stage, {1, 1, 3}), "y", {"[1, 1, 3]"});
+  sum.refused(&Sum::divisor, 2.0, "divisor", {"mean"});
+  Variations{stage, with(valid, &Sum::mean, true)}.refused(&Sum::divisor, -1.0, "divisor", {"-1"});
 }
 
 DEVICE_TEST_CASE("MseLoss names a bad argument", "[errors]") {
@@ -154,7 +229,7 @@ DEVICE_TEST_CASE("ClipGradNorm names a bad argument", "[errors]") {
   clip.refused(&ClipGradNorm::loss_scale, 0.0, "loss_scale");
 }
 
-/// What both optimizers have. The bad parameter comes second, so the first must not be updated.
+/// What all optimizers have. The bad parameter comes second, so the first must not be updated.
 template <class Optimizer, class MakeParameter>
 Variations<Optimizer> check_optimizer(Stage& stage, Optimizer valid, MakeParameter parameter) {
   using Parameter = decltype(parameter());
@@ -201,6 +276,20 @@ DEVICE_TEST_CASE("AdamW names a bad argument", "[errors]") {
                 "parameters[0].exp_avg_sq");
 }
 
+DEVICE_TEST_CASE("Adagrad names a bad argument", "[errors]") {
+  Stage stage{stream};
+  const auto parameter = [&] {
+    return AdagradParameter{fresh(stage, {4}), fresh(stage, {4}), fresh(stage, {4})};
+  };
+  const auto adagrad = check_optimizer(stage, Adagrad{}, parameter);
+  adagrad.refused(&Adagrad::lr_decay, 0.5, "step", {"lr_decay"});
+  adagrad.refused(&Adagrad::lr_decay, -0.5, "lr_decay", {"-0.5"});
+  adagrad.refused(&Adagrad::eps, -1.0, "eps", {"-1"});
+  adagrad.refused(&Adagrad::parameters,
+                  stage.keep<AdagradParameter>({with(parameter(), &AdagradParameter::sum, {})}),
+                  "parameters[0].sum");
+}
+
 /// Each op that computes, with its real tensors from `tensor`.
 template <class MakeTensor>
 std::vector<AnyOp> computing_ops(Stage& stage, MakeTensor tensor) {
@@ -211,6 +300,19 @@ std::vector<AnyOp> computing_ops(Stage& stage, MakeTensor tensor) {
       DenseBackward{.weight = tensor(), .grad_y = tensor(), .grad_x = tensor()},
       CrossEntropy{.logits = tensor(), .target = tensor(), .grad_logits = tensor()},
       MseLoss{.input = tensor(), .target = tensor(), .grad_input = tensor()},
+      NllLoss{.input = tensor(), .target = ids, .grad_input = tensor()},
+      BceWithLogits{.logits = tensor(),
+                    .target = tensor(),
+                    .grad_logits = tensor(),
+                    .weight = tensor(),
+                    .pos_weight = tensor(),
+                    .grad_target = tensor()},
+      ActivationForward{tensor(), tensor()},
+      ActivationBackward{tensor(), tensor(), tensor(), tensor()},
+      LogSoftmaxForward{tensor(), tensor()},
+      LogSoftmaxBackward{tensor(), tensor(), tensor()},
+      Sum{tensor(), tensor()},
+      Adagrad{stage.keep<AdagradParameter>({{tensor(), tensor(), tensor()}})},
       Dropout{tensor(), tensor()},
       FillUniform{tensor()},
       FillNormal{tensor()},

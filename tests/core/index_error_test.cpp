@@ -5,9 +5,9 @@ namespace dlops::test {
 namespace {
 
 /// The CPU throws from the op itself, and a GPU later.
-IndexError error_of(const Stream& stream, const CrossEntropy& op) {
+IndexError error_of(const Stream& stream, const AnyOp& op) {
   return thrown_by<IndexError>([&] {
-    run(stream, op);
+    run_any(stream, op);
     stream.synchronize();
   });
 }
@@ -63,6 +63,20 @@ DEVICE_TEST_CASE("A bad class has its row-major position, whatever the strides",
   const IndexError error = error_of(stream, op);
   CHECK(error.position() == 2);
   CHECK(error.value() == 4);
+}
+
+DEVICE_TEST_CASE("NllLoss reports its first bad class, and ignores the bad rows", "[errors]") {
+  const auto loss_on = [](Stage& stage, const Array& labels) {
+    const CrossEntropy op = loss_of_labels(stage, labels);
+    return NllLoss{op.logits, op.target, op.loss, op.grad_logits};
+  };
+  Stage stage{stream}, clean{stream};
+  const IndexError error =
+      error_of(stream, loss_on(stage, array_of({5}, {3, 0x1p32, 9, -1, 10}, DType::i64)));
+  CHECK(error.position() == 1);
+  check_mentions(error.what(), {"NllLoss", "target", "4294967296", "10"});
+  run(stream, loss_on(clean, array_of({5}, {3, -100, 9, -100, -100}, DType::i64)));
+  CHECK(difference(stage.collect(), clean.collect()) == "");
 }
 
 }  // namespace

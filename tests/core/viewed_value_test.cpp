@@ -48,6 +48,10 @@ DEVICE_TEST_CASE("Every op checks the hyperparameters in its views", "[errors]")
   check_reported(stream, Dropout{.x = x, .y = x, .first_sample = early}, {"first_sample", "-1"});
   check_reported(stream, ClipGradNorm{stage.keep<TensorView>({x}), negative}, {"max_norm", "-1"});
   check_reported(stream, MseLoss{.input = x, .target = x, .divisor = negative}, {"divisor", "-1"});
+  check_reported(stream, BceWithLogits{.logits = x, .target = x, .divisor = negative},
+                 {"BceWithLogits", "divisor", "-1"});
+  check_reported(stream, Sum{x, stage.output("y", {3}), true, negative}, {"Sum", "divisor", "-1"});
+  check_reported(stream, Adagrad{.eps = negative}, {"Adagrad", "eps", "-1"});
   check_reported(stream, CrossEntropy{.logits = x, .target = x, .loss_scale = negative},
                  {"CrossEntropy", "loss_scale", "-1"});
 }

@@ -56,7 +56,7 @@ inline Approx sqrt(Approx x) {
 }
 
 /// A sum in any reasonable order.
-class Sum {
+class RunningSum {
  public:
   void add(Approx term) {
     total_.value += term.value;
@@ -69,13 +69,13 @@ class Sum {
 };
 
 inline Approx sum(std::span<const Approx> terms) {
-  Sum all;
+  RunningSum all;
   for (const Approx term : terms) all.add(term);
   return all.total();
 }
 
 inline Approx dot(std::span<const Approx> a, std::span<const Approx> b) {
-  Sum products;
+  RunningSum products;
   for (std::size_t k = 0; k < a.size(); ++k) products.add(a[k] * b[k]);
   return products.total();
 }

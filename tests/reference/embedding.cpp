@@ -130,7 +130,7 @@ void estimate(const EmbeddingBagForward& op, Estimates& out) {
         positions[index] = static_cast<double>(largest);
         continue;
       }
-      Sum total;
+      RunningSum total;
       for (const std::int64_t at : members)
         total.add(Approx{element_or(op.per_sample_weights, at, 1)} * value_at(at));
       y[index] =
@@ -148,12 +148,12 @@ void estimate(const EmbeddingBagBackward& op, Estimates& out) {
   RowGradients gradients;
   Values grad_factors(op.ids.numel());
   for (const auto& [row, terms] : Bags{op, table_rows(op)}.terms()) {
-    std::vector<Sum> totals(width);
+    std::vector<RunningSum> totals(width);
     for (const Bags::Term& term : terms) {
       const Approx factor = op.mode == BagMode::mean
                                 ? rounded(1 / static_cast<double>(term.members))
                                 : element_or(op.per_sample_weights, term.position, 1);
-      Sum product;
+      RunningSum product;
       for (std::int64_t column = 0; column < width; ++column) {
         const Approx x = upstream(op, term, column);
         totals[column].add(factor * x);
@@ -163,7 +163,7 @@ void estimate(const EmbeddingBagBackward& op, Estimates& out) {
     }
     const double frequency = op.scale_grad_by_freq ? static_cast<double>(terms.size()) : 1;
     Values& gradient = gradients[row];
-    for (const Sum& total : totals) gradient.push_back(total.total() / frequency);
+    for (const RunningSum& total : totals) gradient.push_back(total.total() / frequency);
   }
   out.expect(op.grad_per_sample_weights, grad_factors);
   if (op.grad_weight.present()) out.expect(op.grad_weight, scattered(gradients, op.grad_weight));

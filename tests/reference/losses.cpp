@@ -27,22 +27,14 @@ class Reducer {
   Approx divisor_ = 1;
 };
 
-Values log_softmax(const ClassRows& table, std::int64_t row) {
-  double largest = -inf;
-  Values values(table.classes());
-  for (std::int64_t c = 0; c < table.classes(); ++c) {
-    values[c] = table.logit(row, c);
-    largest = std::max(largest, values[c].value);
-  }
-  Sum exponentials;
-  for (const Approx value : values) exponentials.add(exp(value - largest));
-  const Approx log_total = log(exponentials.total());
-  for (Approx& value : values) value = value - largest - log_total;
-  return values;
+/// log(1 + exp(x)), and its slope.
+Approx softplus(double x) {
+  return rounded(std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))), 0, 3);
 }
+Approx softplus_slope(double x) { return rounded(1 / (1 + std::exp(-x)), 0, 3); }
 
 Approx weighted_rows(const ClassRows& table) {
-  Sum count;
+  RunningSum count;
   for (std::int64_t row = 0; row < table.rows(); ++row) {
     if (!table.ignored(row)) count.add(table.has_labels() ? table.weight(table.label(row)) : 1);
   }
@@ -61,14 +53,16 @@ void estimate(const CrossEntropy& op, Estimates& out) {
   Values grad_target(op.logits.numel());
   for (std::int64_t row = 0; row < table.rows(); ++row) {
     if (table.ignored(row)) continue;
-    const Values log_p = log_softmax(table, row);
+    Values logits(table.classes());
+    for (std::int64_t c = 0; c < table.classes(); ++c) logits[c] = table.logit(row, c);
+    const Values log_p = log_softmax(logits);
     Values shares(table.classes());
     for (std::int64_t c = 0; c < table.classes(); ++c) {
       shares[c] = table.weight(c) * (table.probability(row, c) * keep + spread);
     }
     const Approx all_shares = sum(shares);
     const Approx upstream = reducer.gradient(row);
-    Sum term;
+    RunningSum term;
     for (std::int64_t c = 0; c < table.classes(); ++c) {
       term.add(-shares[c] * log_p[c]);
       grad_logits[table.index(row, c)] = upstream * (all_shares * exp(log_p[c]) - shares[c]);
@@ -94,6 +88,42 @@ void estimate(const MseLoss& op, Estimates& out) {
   out.expect(op.grad_input, gradient);
   for (Approx& value : gradient) value = -value;
   out.expect(op.grad_target, gradient);
+}
+
+void estimate(const NllLoss& op, Estimates& out) {
+  const ClassRows table{op};
+  const Reducer reducer{op, weighted_rows(table)};
+  Values terms(table.rows());
+  Values gradient(op.input.numel());
+  for (std::int64_t row = 0; row < table.rows(); ++row) {
+    if (table.ignored(row)) continue;
+    const std::int64_t label = table.label(row);
+    const Approx weight = table.weight(label);
+    terms[row] = -weight * table.logit(row, label);
+    gradient[table.index(row, label)] = -weight * reducer.gradient(row);
+  }
+  out.expect(op.loss, reducer.loss(terms));
+  out.expect(op.grad_input, gradient);
+}
+
+void estimate(const BceWithLogits& op, Estimates& out) {
+  const Reducer reducer{op, rounded(static_cast<double>(op.logits.numel()))};
+  const std::vector<float> weight = broadcast_weights(op.weight, op.logits.shape());
+  const std::vector<float> pos_weight = broadcast_weights(op.pos_weight, op.logits.shape());
+  Values terms(op.logits.numel()), grad_logits(terms.size()), grad_target(terms.size());
+  for (std::int64_t i = 0; i < op.logits.numel(); ++i) {
+    const double x = element_or(op.logits, i, 0);
+    const Approx t = element_or(op.target, i, 0);
+    const Approx w = weight[i];
+    const Approx p = pos_weight[i];
+    const Approx upstream = reducer.gradient(i) * w;
+    terms[i] = w * (p * t * softplus(-x) + (1 - t) * softplus(x));
+    grad_logits[i] = upstream * ((1 - t) * softplus_slope(x) - p * t * softplus_slope(-x));
+    grad_target[i] = upstream * (p * softplus(-x) - softplus(x));
+  }
+  out.expect(op.loss, reducer.loss(terms));
+  out.expect(op.grad_logits, grad_logits);
+  out.expect(op.grad_target, grad_target);
 }
 
 }  // namespace dlops::test::reference

@@ -109,4 +109,17 @@ void estimate(const DenseBackward& op, Estimates& out) {
   out.expect(op.grad_bias, grad_bias);
 }
 
+void estimate(const ActivationForward& op, Estimates& out) {
+  Values values = elements<Approx>(op.x);
+  for (Approx& value : values) value = activate(op.activation, value);
+  out.expect(op.y, values);
+}
+
+void estimate(const ActivationBackward& op, Estimates& out) {
+  Values dx = elements<Approx>(op.grad_y);
+  for (std::int64_t i = 0; i < op.grad_y.numel(); ++i)
+    dx[i] = dx[i] * slope(op.activation, element_or(op.x, i, 0), element_or(op.y, i, 0));
+  out.expect(op.grad_x, dx);
+}
+
 }  // namespace dlops::test::reference

@@ -33,9 +33,17 @@ void estimate(const DenseForward& op, Estimates& out);
 void estimate(const DenseBackward& op, Estimates& out);
 void estimate(const CrossEntropy& op, Estimates& out);
 void estimate(const MseLoss& op, Estimates& out);
+void estimate(const NllLoss& op, Estimates& out);
+void estimate(const BceWithLogits& op, Estimates& out);
+void estimate(const ActivationForward& op, Estimates& out);
+void estimate(const ActivationBackward& op, Estimates& out);
+void estimate(const LogSoftmaxForward& op, Estimates& out);
+void estimate(const LogSoftmaxBackward& op, Estimates& out);
+void estimate(const Sum& op, Estimates& out);
 void estimate(const ClipGradNorm& op, Estimates& out);
 void estimate(const Sgd& op, Estimates& out);
 void estimate(const AdamW& op, Estimates& out);
+void estimate(const Adagrad& op, Estimates& out);
 void estimate(const Dropout& op, Estimates& out);
 void estimate(const FillUniform& op, Estimates& out);
 void estimate(const FillNormal& op, Estimates& out);
@@ -55,6 +63,8 @@ Estimates estimate_any(const AnyOp& op);
 /// Empty if every element is within `slack` times its error bound. A NaN passes only where the
 /// answer is NaN, as for a mean over nothing.
 std::string inaccuracy(const Array& got, const Values& wanted, double slack);
+
+Values log_softmax(Values logits);
 
 /// A hyperparameter, which a kernel rounds.
 inline Approx option(const Scalar& scalar) { return rounded(number(scalar)); }

@@ -91,4 +91,20 @@ void estimate(const AdamW& op, Estimates& out) {
   }
 }
 
+void estimate(const Adagrad& op, Estimates& out) {
+  const std::vector<Values> gradients = begin_step(op, out);
+  const Approx rate = option(op.learning_rate) / (1 + (element_or(op.step, 0, 0) * op.lr_decay));
+  for (std::size_t p = 0; p < gradients.size(); ++p) {
+    Values weight = elements<Approx>(op.parameters[p].weight);
+    Values squares = elements<Approx>(op.parameters[p].sum);
+    for (std::size_t i = 0; i < gradients[p].size(); ++i) {
+      const Approx g = gradients[p][i] + option(op.weight_decay) * weight[i];
+      squares[i] = squares[i] + g * g;
+      weight[i] = weight[i] - rate * g / (sqrt(squares[i]) + option(op.eps));
+    }
+    out.expect(op.parameters[p].weight, weight);
+    out.expect(op.parameters[p].sum, squares);
+  }
+}
+
 }  // namespace dlops::test::reference

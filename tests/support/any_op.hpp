@@ -13,7 +13,8 @@ using AnyOp =
     std::variant<Gemm, DenseForward, DenseBackward, CrossEntropy, MseLoss, Dropout, FillUniform,
                  FillNormal, ClipGradNorm, Sgd, AdamW, Copy, Fill, EmbeddingForward,
                  EmbeddingBackward, EmbeddingRenorm, EmbeddingBagForward, EmbeddingBagBackward,
-                 LstmForward, LstmBackward, Checksum>;
+                 LstmForward, LstmBackward, Checksum, NllLoss, BceWithLogits, ActivationForward,
+                 ActivationBackward, LogSoftmaxForward, LogSoftmaxBackward, Sum, Adagrad>;
 
 std::string_view name_of(const AnyOp& op);
 void run_any(const Stream& stream, const AnyOp& op, const RunOptions& options = {});

@@ -1,0 +1,36 @@
+#pragma once
+
+// Shapes for the ops that work along lines.
+
+#include <array>
+
+#include "conformance/case.hpp"
+
+namespace dlops::test {
+
+/// Packed, and with lines along the middle axis, these reach every way in which a GPU's threads
+/// share lines. Each leaves threads past the last line and past a line's end.
+inline constexpr std::array shapes_for_each_tile{
+    Dims{70, 3, 1},     // a thread for each line
+    Dims{37, 20, 1},    // some lanes
+    Dims{9, 700, 1},    // a warp, in three rounds
+    Dims{3, 2500, 1},   // a block
+    Dims{2, 17000, 1},  // several blocks
+    Dims{3, 5, 70},     // a band one thread high
+    Dims{3, 100, 3},    // a band folded by shuffles too
+    Dims{1, 600, 9},    // a band folded twice in shared memory
+    Dims{1, 1100, 18},  // several bands
+    Dims{2, 150, 230},  // several bands in wide strips
+};
+
+/// A shape from which `shape` can be broadcast.
+inline Dims random_reduction(Rng& rng, const Dims& shape) {
+  Dims reduced;
+  for (const std::int64_t size : shape) {
+    const std::int64_t kept = rng.one_in(2) ? size : 1;
+    if (kept != 1 || reduced.size() > 0 || rng.one_in(2)) reduced.push_back(kept);
+  }
+  return reduced;
+}
+
+}  // namespace dlops::test
