@@ -26,8 +26,9 @@ struct ThreadBatch {
 
   /// Those before `end`. `step` is a power of two.
   static __device__ __forceinline__ ThreadBatch of(std::int64_t first, int step, std::int64_t end) {
-    const std::int64_t left = (end - first + step - 1) >> (__ffs(step) - 1);
-    return {first, step, left <= 0 ? 0 : (left < batch_size ? static_cast<int>(left) : batch_size)};
+    const std::int64_t left = end - first;
+    if (left >= batch_size * step) return {first, step, batch_size};
+    return {first, step, left <= 0 ? 0 : (static_cast<int>(left) + step - 1) >> (__ffs(step) - 1)};
   }
 
   [[nodiscard]] __device__ __forceinline__ std::int64_t position(int i) const {
@@ -35,38 +36,52 @@ struct ThreadBatch {
   }
 };
 
-/// This thread's part of a sequence, of which each warp of the grid takes `warp_batch` elements.
+/// This thread's part of a flat view, of which each warp of the grid takes `warp_batch` elements.
 __device__ __forceinline__ ThreadBatch batch_in_grid(std::int64_t size) {
   const int lane = thread_index() % warp_threads;
   return ThreadBatch::of(((grid_thread_index() - lane) * batch_size) + lane, warp_threads, size);
 }
 
-/// Not inlined, as the divisions are long and every access would have eight of them.
-static __device__ __noinline__ std::int64_t uneven_offset(const numerics::WideAxisMap& map,
-                                                          std::int64_t position) {
-  return map.offset(position);
-}
-
-/// Calls `access(elements, offsets)`, with the elements in their own type, unless the batch is
-/// empty. Only its first `count` offsets may be used.
+/// Calls `access(element, count)` unless the batch is empty. `element(i)` is a reference in the
+/// view's own type, for any i under the batch's `count`.
 template <class T, class Access>
-__device__ __forceinline__ void with_offsets(numerics::FloatAddress<T> data,
-                                             const numerics::WideAxisMap& map,
-                                             const ThreadBatch& batch, const Access& access) {
-  if (batch.count == 0) return;
-  std::int64_t offsets[batch_size];
-  offsets[0] =
-      map.inner_axes == 0 ? batch.first * map.outer_stride : uneven_offset(map, batch.first);
-  if (map.is_even(batch.first, ((batch.count - 1) * batch.step) + 1)) {
-    const std::int64_t stride = batch.step * map.stride();
-#pragma unroll
-    for (int i = 1; i < batch_size; ++i) offsets[i] = offsets[i - 1] + stride;
-  } else {
-#pragma unroll
-    for (int i = 1; i < batch_size; ++i) offsets[i] = uneven_offset(map, batch.position(i));
+__device__ __forceinline__ void with_elements(numerics::FloatAddress<T> data,
+                                              const numerics::WideAxisMap& map,
+                                              const ThreadBatch& batch, const Access& access) {
+  if (map.inner_axes == 0 && batch.count == batch_size) {
+    // Nearly every batch. The general way would leave 16-bit views bound by its arithmetic.
+    numerics::with_float_type(data.dtype, [&](auto zero) {
+      auto* const first = data.template as<decltype(zero)>() + (batch.first * map.outer_stride);
+      const std::int64_t stride = batch.step * map.outer_stride;
+      access([&](int i) -> auto& { return first[i * stride]; }, batch_size);
+    });
+    return;
   }
-  numerics::with_float_type(
-      data.dtype, [&](auto zero) { access(data.template as<decltype(zero)>(), offsets); });
+  if (batch.count == 0) return;
+  // In bytes, so that the three dtypes' branches share them.
+  decltype(data.template as<std::byte>()) addresses[batch_size] = {};
+  const auto address_at = [&](std::int64_t position) {
+    return (data + map.offset(position)).template as<std::byte>();
+  };
+  if (map.is_even(batch.first, ((batch.count - 1) * batch.step) + 1)) {
+    const std::int64_t stride = batch.step * map.stride() * data.element_bytes();
+    addresses[0] = address_at(batch.first);
+#pragma unroll
+    for (int i = 1; i < batch_size; ++i) addresses[i] = addresses[i - 1] + stride;
+  } else {
+    // The divisions are too long to unroll. Shifting instead of indexing keeps the addresses in
+    // registers.
+#pragma unroll 1
+    for (int next = batch.count - 1; next >= 0; --next) {
+#pragma unroll
+      for (int i = batch_size - 1; i > 0; --i) addresses[i] = addresses[i - 1];
+      addresses[0] = address_at(batch.position(next));
+    }
+  }
+  numerics::with_float_type(data.dtype, [&](auto zero) {
+    using Address = decltype(data.template as<decltype(zero)>());
+    access([&](int i) -> auto& { return *reinterpret_cast<Address>(addresses[i]); }, batch.count);
+  });
 }
 
 /// The values past the batch's end are +0.
@@ -74,11 +89,11 @@ __device__ __forceinline__ BatchValues fetch(numerics::FloatAddress<const numeri
                                              const numerics::WideAxisMap& map,
                                              const ThreadBatch& batch) {
   BatchValues values{};
-  with_offsets(data, map, batch, [&]<class Stored>(const Stored* elements, const auto& offsets) {
-    Stored loaded[batch_size] = {};
+  with_elements(data, map, batch, [&](const auto& element, int count) {
+    std::remove_cvref_t<decltype(element(0))> loaded[batch_size] = {};
 #pragma unroll
     for (int i = 0; i < batch_size; ++i) {
-      if (i < batch.count) loaded[i] = elements[offsets[i]];
+      if (i < count) loaded[i] = element(i);
     }
 #pragma unroll
     for (int i = 0; i < batch_size; ++i) values.at[i] = widen(loaded[i]);
@@ -99,10 +114,11 @@ __device__ __forceinline__ void put(numerics::FloatAddress<numerics::AnyFloat> d
 #pragma unroll
     for (int i = 0; i < batch_size; ++i) values.at[i] += old.at[i];
   }
-  with_offsets(data, map, batch, [&]<class Stored>(Stored* elements, const auto& offsets) {
+  with_elements(data, map, batch, [&](const auto& element, int count) {
+    using Stored = std::remove_cvref_t<decltype(element(0))>;
 #pragma unroll
     for (int i = 0; i < batch_size; ++i) {
-      if (i < batch.count) elements[offsets[i]] = round_to<Stored>(values.at[i]);
+      if (i < count) element(i) = round_to<Stored>(values.at[i]);
     }
   });
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Views of any float dtype and any strides, as one sequence of elements or as many lines of them.
+// Views of any float dtype and any strides, flat or as many lines of elements.
 
 #include "numerics/strided.hpp"
 

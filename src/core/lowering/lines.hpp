@@ -1,6 +1,6 @@
 #pragma once
 
-// Describes views as sequences and lines. Kernels read those in place, whatever their dtype and
+// Describes views as flat or as lines. Kernels read those in place, whatever their dtype and
 // strides, so a view goes through scratch only if walking it would waste most of each cache line.
 
 #include "core/workspace.hpp"

@@ -11,7 +11,7 @@ constexpr int bce_threads = 256;
 
 /// A thread takes one batch, and a block's terms are a subtree, which goes to `partials`. A single
 /// block finishes the loss itself.
-__global__ void __launch_bounds__(bce_threads)
+__global__ void __launch_bounds__(bce_threads, 2)
     bce_kernel(const __grid_constant__ numerics::BceProblem problem, float* partials) {
   await_inputs();
   admit_next_kernel();
