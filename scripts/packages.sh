@@ -3,7 +3,7 @@
 
 example_packages=(g++ cmake ninja-build libfmt-dev libspdlog-dev libhwy-dev libcli11-dev
   nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist)
-test_packages=("${example_packages[@]}" catch2 python3)
+test_packages=("${example_packages[@]}" catch2 libdlpack-dev ccache python3-dev python3-venv)
 lint_packages=(git clang-format-19 clang-tidy-22 libomp-22-dev shellcheck python3-venv)
 packaging_packages=(dpkg-dev file)
 

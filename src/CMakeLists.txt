@@ -5,6 +5,7 @@ dlops_join(dlops core.cpp
   core/bad_index.cpp
   core/call.cpp
   core/checker.cpp
+  core/dlpack.cpp
   core/layout.cpp
   core/libraries.cpp
   core/lowering/copy.cpp
@@ -40,6 +41,7 @@ dlops_join(dlops core.cpp
 dlops_join(dlops runtime.cpp
   runtime/arena.cpp
   runtime/event.cpp
+  runtime/framework.cpp
   runtime/future.cpp
   runtime/graph.cpp
   runtime/health.cpp

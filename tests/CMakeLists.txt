@@ -1,4 +1,5 @@
 dlops_require(Catch2 "catch2 (on Ubuntu 24.04, libcatch2-dev)" CONFIG)
+dlops_require(dlpack libdlpack-dev CONFIG)
 
 set(skip_exit_code 77)
 
@@ -114,6 +115,7 @@ dlops_join(dlops_tests runtime.cpp
   main.cpp
   ${runtime_tests}
   runtime/every_op_test.cpp
+  runtime/framework_test.cpp
   support/allocations.cpp
   support/any_op.cpp
   support/errors.cpp
@@ -126,7 +128,7 @@ dlops_join(dlops_tests runtime.cpp
   tuning/file_test.cpp
   tuning/known_faults_test.cpp)
 dlops_test_target(dlops_tests -O0)
-target_link_libraries(dlops_tests PRIVATE dlops_test_loops)
+target_link_libraries(dlops_tests PRIVATE dlops_test_loops dlpack::dlpack)
 if(DLOPS_HAS_CUDA)
   set(gpu_tests
     cuda/embedding_test.cpp cuda/fast_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/memory_test.cpp

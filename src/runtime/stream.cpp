@@ -3,6 +3,7 @@
 
 #include "core/backend.hpp"
 #include "dlops/core/error.hpp"
+#include "runtime/default_streams.hpp"
 #include "runtime/health.hpp"
 #include "runtime/ledger.hpp"
 #include "runtime/staging.hpp"
@@ -18,10 +19,6 @@ const core::Backend& core::backend_of(Device device) {
 inline namespace v1 {
 
 namespace {
-
-// The values of cudaStreamLegacy and cudaStreamPerThread.
-constexpr std::uintptr_t legacy_handle = 1;
-constexpr std::uintptr_t per_thread_handle = 2;
 
 /// One for each device, so that every call meets the same scratch, errors and downloads.
 class DefaultStreams {
@@ -85,12 +82,12 @@ Stream Stream::borrow(Device device, void* cuda_stream) {
 }
 
 Stream Stream::legacy(Device device) {
-  static auto* const streams = new DefaultStreams(legacy_handle);  // outlives CUDA's shutdown
+  static auto* const streams = new DefaultStreams(core::legacy_handle);  // outlives CUDA's shutdown
   return streams->of(device);
 }
 
 Stream Stream::per_thread(Device device) {
-  thread_local DefaultStreams streams(per_thread_handle);
+  thread_local DefaultStreams streams(core::per_thread_handle);
   return streams.of(device);
 }
 

@@ -57,6 +57,23 @@ TEST_CASE("A graph that outlives its stream still reports its errors", "[cuda][g
   }
 }
 
+TEST_CASE("A framework's next op reports the error of a graph from another stream", "[cuda][gpu]") {
+  const Stream stream{gpu()};
+  const Stream capturing{gpu()};
+  void* current = capturing.native_handle();
+  const Framework framework({.current_stream = [&](Device) { return current; }});
+  Stage stage{stream};
+  const CrossEntropy op = loss_of_labels(stage, array_of({2}, {0, 20}, DType::i64));
+  const Tensor out{{}, DType::f32, stream};
+  const RawGraph graph{capturing, [&] { framework.run(gpu(), op); }};
+  current = stream.native_handle();
+  graph.replay_on(stream);
+  stream.synchronize();
+  CHECK(thrown_by<IndexError>([&] { framework.run(gpu(), Fill{out, 1}); }).value() == 20);
+  framework.run(gpu(), Fill{out, 2});
+  CHECK(to_vector<float>(stream, out)[0] == 2);
+}
+
 TEST_CASE("A captured op waits for a copy and for a forked stream", "[cuda][gpu]") {
   const Stream stream{gpu()};
   const Stream forked{gpu()};
