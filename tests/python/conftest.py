@@ -1,0 +1,25 @@
+import pytest
+import torch
+
+import dlops.torch
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
+def gpu(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def default_settings():
+    torch.manual_seed(0)
+    dlops.set_policy("safe")
+    dlops.set_math("native")
+    yield
+    dlops.torch.synchronize()
