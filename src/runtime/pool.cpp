@@ -107,8 +107,8 @@ std::uint32_t Pool::slot_of(const void* block) {
   return 1 + ((hash >> 32) % (std::tuple_size_v<decltype(versions_)> - 1));
 }
 
-void* Pool::allocate(std::size_t bytes, StreamState* home) {
-  if (void* const memory = try_allocate(bytes, home)) return memory;
+void* Pool::allocate(std::size_t bytes, StreamState* home, Tally* tally) {
+  if (void* const memory = try_allocate(bytes, home, tally)) return memory;
   const PoolStats now = stats();
   throw OutOfMemory(fmt::format(
       "cannot allocate {} bytes of {}: its pool has {} in use, {} pending and {} reserved, {} its "
@@ -120,8 +120,14 @@ void* Pool::allocate(std::size_t bytes, StreamState* home) {
       now.cap));
 }
 
-void* Pool::try_allocate(std::size_t bytes, StreamState* home) {
+void* Pool::try_allocate(std::size_t bytes, StreamState* home, Tally* tally) {
   Locked locked(*this);
+  void* const memory = find_room(locked, bytes, home);
+  if (memory != nullptr && tally != nullptr) ++*tally;
+  return memory;
+}
+
+void* Pool::find_room(Locked& locked, std::size_t bytes, StreamState* home) {
   for (Request request = Request::polite;; request = Request::urgent) {
     if (bytes > cap_ - std::min<std::size_t>(cap_, stats_.in_use)) return nullptr;
     if (void* const memory = reuse(bytes, home)) return memory;
@@ -131,15 +137,15 @@ void* Pool::try_allocate(std::size_t bytes, StreamState* home) {
     if (shed(locked, 0) || request == Request::polite) continue;
     // A cut from a far larger range keeps that from being freed, so it is the last resort.
     if (void* const memory = reuse(false, bytes, stats_.reserved, home)) return memory;
-    if (awaited.empty()) return reuse(bytes, home);
+    if (awaited.empty() && segments_on_order_ == 0) return reuse(bytes, home);
     wait_for_any(locked, awaited);
   }
 }
 
 void Pool::wait_for_any(Locked& locked, const std::vector<core::SharedFence>& fences) {
-  const std::uint64_t releases = releases_;
+  const std::uint64_t changes = changes_;
   locked.without_lock([&] {
-    while (releases == releases_ && std::ranges::none_of(fences, &core::Fence::done))
+    while (changes == changes_ && std::ranges::none_of(fences, &core::Fence::done))
       std::this_thread::sleep_for(std::chrono::microseconds(20));
   });
 }
@@ -177,6 +183,7 @@ void* Pool::grow(Locked& locked, std::size_t bytes, StreamState* home) {
   const bool in_order = uncached && home != nullptr;
   std::byte* memory = nullptr;
   std::exception_ptr failure;
+  if (!uncached) ++segments_on_order_;
   locked.without_lock([&] {
     try {
       call_on_device(
@@ -190,6 +197,8 @@ void* Pool::grow(Locked& locked, std::size_t bytes, StreamState* home) {
       failure = std::current_exception();
     }
   });
+  if (!uncached) --segments_on_order_;
+  if (memory != nullptr || segments_on_order_ == 0) ++changes_;
   if (memory == nullptr) {
     stats_.reserved -= size;
     if (failure) std::rethrow_exception(failure);
@@ -255,7 +264,7 @@ void Pool::release(void* memory, StreamState* home) noexcept {
     if (!node) return;
     Block& block = node.mapped();
     ++versions_[slot_of(memory)];
-    ++releases_;
+    ++changes_;
     stats_.in_use -= block.memory.size();
     stats_.pending += block.memory.size();
     if (block.home.timeline) block.home.ticket = block.home.timeline->ticket();

@@ -50,10 +50,14 @@ class Pool {
   /// A pool is never destroyed.
   explicit Pool(core::PoolSource source);
 
+  /// A caller's count of blocks. It rises as a block is handed out, so that a thread which then
+  /// finds no room knows of that block.
+  using Tally = std::atomic<std::int64_t>;
+
   /// In the order of `home`, which is not being captured. Without one, usable on any stream.
-  void* allocate(std::size_t bytes, StreamState* home);
+  void* allocate(std::size_t bytes, StreamState* home, Tally* tally = nullptr);
   /// Null instead of OutOfMemory.
-  void* try_allocate(std::size_t bytes, StreamState* home);
+  void* try_allocate(std::size_t bytes, StreamState* home, Tally* tally = nullptr);
   /// `home` is what it was allocated with, or null if that stream cannot be used now.
   void release(void* memory, StreamState* home) noexcept;
 
@@ -90,6 +94,7 @@ class Pool {
   /// The pool's lock. Memory is given back after it, since that can block or call the program.
   class Locked;
 
+  void* find_room(Locked& locked, std::size_t bytes, StreamState* home);
   void* reuse(std::size_t bytes, StreamState* home);
   void* reuse(bool from_small, std::size_t bytes, std::size_t most, StreamState* home);
   void* grow(Locked& locked, std::size_t bytes, StreamState* home);
@@ -97,7 +102,7 @@ class Pool {
   void settle(Locked& locked, Block block, StreamState* home);
   /// Also ends the arenas' ownerships. Returns the fences that more is waiting for.
   std::vector<core::SharedFence> reclaim(Locked& locked, core::Request request);
-  /// Until one of them is done, or a block is released.
+  /// Until one of them is done, or a block is released, or a segment arrives.
   void wait_for_any(Locked& locked, const std::vector<core::SharedFence>& fences);
   void collect(Locked& locked);
   /// Returns whether it gave anything back.
@@ -109,7 +114,7 @@ class Pool {
   const core::PoolSource source_;
   const std::shared_ptr<const Allocator> system_;
   std::atomic<std::size_t> cap_;
-  std::atomic<std::uint64_t> releases_ = 0;
+  std::atomic<std::uint64_t> changes_ = 0;  ///< that `wait_for_any` waits for
   Pool* next_pinned_ = nullptr;
 
   std::mutex mutex_;
@@ -119,6 +124,7 @@ class Pool {
   std::map<core::Timeline*, std::multimap<core::Ticket, Block>> pending_;  ///< by their last use
   PoolStats stats_;
   std::size_t peak_in_use_ = 0;
+  int segments_on_order_ = 0;  ///< reserved, while the system still allocates them
   /// Slot 0 is for addresses in no block.
   std::array<std::atomic<std::uint32_t>, 4096> versions_{};
 };

@@ -11,7 +11,8 @@ namespace dlops::core {
 namespace {
 
 /// Each is released without more memory being needed first, so a full pool can wait for them.
-std::atomic<std::int64_t> live_chunks = 0;
+detail::Pool::Tally live_chunks = 0;
+std::atomic<std::uint64_t> chunks_released = 0;
 std::atomic<std::uint64_t> landings_begun = 0;
 
 // Measured: smaller pieces leave the host's threads idle, and larger ones gain nothing.
@@ -26,26 +27,25 @@ std::size_t chunk_size(std::size_t bytes, const detail::Pool& pinned) {
                   share_of_cap);
 }
 
-void* allocate_pinned(detail::Pool& pinned, std::size_t bytes) {
-  for (int last_tries = 2; last_tries > 0 && bytes <= pinned.cap();) {
-    if (void* const memory = pinned.try_allocate(bytes, nullptr)) return memory;
+void* allocate_pinned(detail::Pool& pinned, std::size_t bytes, detail::Pool::Tally* tally) {
+  while (bytes <= pinned.cap()) {
+    const std::uint64_t released = chunks_released;
+    if (void* const memory = pinned.try_allocate(bytes, nullptr, tally)) return memory;
     if (Landing::land_oldest()) continue;
-    if (live_chunks == 0 || bytes > largest_chunk) {
-      --last_tries;  // another thread's chunk may have come free just now
-    } else {
-      std::this_thread::yield();
-    }
+    // In this order, so that a chunk that was in the way is seen either live or released.
+    const bool met_chunks = live_chunks > 0 || chunks_released != released;
+    if (!met_chunks || bytes > largest_chunk) break;
+    std::this_thread::yield();
   }
-  return pinned.allocate(bytes, nullptr);
+  return pinned.allocate(bytes, nullptr, tally);
 }
 
 Chunk::Chunk(detail::Pool& pinned, std::size_t bytes)
-    : memory_(allocate_pinned(pinned, bytes), {&pinned}) {
-  ++live_chunks;
-}
+    : memory_(allocate_pinned(pinned, bytes, &live_chunks), {&pinned}) {}
 
 void Chunk::Release::operator()(void* memory) const {
   pool->release(memory, nullptr);
+  ++chunks_released;
   --live_chunks;
 }
 

@@ -15,7 +15,8 @@ namespace dlops::core {
 std::size_t chunk_size(std::size_t bytes, const detail::Pool& pinned);
 
 /// If the pool is full, it waits for uploads and lands downloads, whose buffers then come free.
-void* allocate_pinned(detail::Pool& pinned, std::size_t bytes);
+void* allocate_pinned(detail::Pool& pinned, std::size_t bytes,
+                      detail::Pool::Tally* tally = nullptr);
 
 /// A pinned buffer for one piece.
 class Chunk {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "core/stream_state.hpp"
 
@@ -18,6 +21,7 @@ class Machine {
   }
 
   void* allocate(std::size_t bytes, core::MemoryKind kind) {
+    std::this_thread::sleep_for(allocation_time.load());
     void* memory = nullptr;
     if (posix_memalign(&memory, core::scratch_alignment, bytes) != 0) return nullptr;
     const std::scoped_lock lock(mutex_);
@@ -39,6 +43,7 @@ class Machine {
   }
 
   bool prefetches = true;
+  std::atomic<std::chrono::milliseconds> allocation_time{};
 
  private:
   std::mutex mutex_;

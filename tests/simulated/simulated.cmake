@@ -20,6 +20,7 @@ dlops_join(dlops_simulated_tests tests.cpp
   simulated/backends.cpp
   simulated/health_test.cpp
   simulated/managed_test.cpp
+  simulated/slow_system_test.cpp
   simulated/tuning_test.cpp)
 add_dependencies(dlops_simulated_tests fake_nvml)
 dlops_compile_options(dlops_simulated_tests)
