@@ -6,6 +6,10 @@ import dlops.torch
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
+def pytest_report_header():
+    return f"PyTorch {torch.__version__}, dlops from {dlops.__path__[0]}"
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
     return request.param

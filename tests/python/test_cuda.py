@@ -154,13 +154,14 @@ def test_a_compiler_that_replays_draws_the_eager_masks(gpu):
     assert losses_of(torch.compile(model, fullgraph=True, mode="reduce-overhead")) == wanted
 
 
-def test_a_table_used_many_times_has_the_cpus_bits(gpu):
+@pytest.mark.parametrize(("dtype", "width"), [(torch.float32, 8), (torch.bfloat16, 200)])
+def test_a_table_used_many_times_has_the_cpus_bits(gpu, dtype, width):
     def trained(device):
-        table = dlops.torch.convert(nn.Embedding(20, 8, sparse=True).to(device), seed=1)
+        table = dlops.torch.convert(nn.Embedding(20, width, sparse=True).to(device, dtype), seed=1)
         optimizer = optim.Adagrad(table.parameters(), lr=0.5)
         for first in range(3):  # the gradients add up across these too
-            rows = [table(new_ids(device, seed=first + use)) for use in range(4)]
-            dlops.torch.sum(rows[0] * rows[1] + rows[2] * rows[3]).backward()
+            rows = [table(new_ids(device, seed=first + use)) for use in range(120)]
+            dlops.torch.sum(torch.stack(rows[::2]) * torch.stack(rows[1::2])).backward()
         optimizer.step()
         return checksum(table, optimizer)
 

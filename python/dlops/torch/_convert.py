@@ -1,6 +1,5 @@
 """Swaps a model's modules for dlops's."""
 
-import functools
 import warnings
 from typing import Any, SupportsIndex, TypeVar
 
@@ -34,6 +33,8 @@ _REPLACEMENTS: dict[type, type[nn.Module]] = {
         _modules.Tanh,
     )
 }
+# Those, and the classes that have been made for their subclasses.
+_converted = dict(_REPLACEMENTS)
 
 
 def new_converted(original: type[nn.Module]) -> nn.Module:
@@ -41,20 +42,20 @@ def new_converted(original: type[nn.Module]) -> nn.Module:
     return object.__new__(_converted_class(original))
 
 
-@functools.cache
 def _converted_class(original: type[nn.Module]) -> type[nn.Module]:
+    if original in _converted:
+        return _converted[original]
     stock = next((base for base in original.__mro__ if base in _REPLACEMENTS), None)
     if stock is None or issubclass(original, _REPLACEMENTS[stock]):
         return original
-    if stock is original:
-        return _REPLACEMENTS[stock]
 
     def reduce(module: nn.Module, protocol: SupportsIndex) -> tuple[Any, ...]:
         return new_converted, (original,), *original.__reduce_ex__(module, protocol)[2:]
 
     # A subclass keeps its own methods, and its `super()` leads to dlops's.
     members = {"__module__": original.__module__, "__reduce_ex__": reduce}
-    return type(original.__name__, (original, _REPLACEMENTS[stock]), members)
+    _converted[original] = type(original.__name__, (original, _REPLACEMENTS[stock]), members)
+    return _converted[original]
 
 
 def _swap_class(module: nn.Module) -> None:

@@ -28,7 +28,7 @@ def _padded_places(packed: PackedSequence, batch: int) -> tuple[Tensor, Tensor]:
     lengths = torch.searchsorted(-sizes, -torch.arange(batch, device="cpu"))
     together = torch.cat([step_of_row * batch, sample_of_row, lengths])
     together = together.to(packed.data.device, non_blocking=True)
-    starts, samples, lengths = together.split([len(packed.data), len(packed.data), batch])  # type: ignore[no-untyped-call]
+    starts, samples, lengths = together.split([len(packed.data), len(packed.data), batch])
     if packed.sorted_indices is None:
         return starts + samples, lengths
     return starts + packed.sorted_indices[samples], lengths[packed.unsorted_indices]
@@ -41,7 +41,7 @@ class LSTM(Drawn, nn.LSTM):
     def flatten_parameters(self) -> None:
         """Does nothing, since dlops takes the weights where they lie."""
 
-    @overload  # type: ignore[override]
+    @overload
     def forward(self, input: Tensor, hx: State | None = None) -> tuple[Tensor, State]: ...
     @overload
     def forward(
@@ -75,7 +75,7 @@ class LSTM(Drawn, nn.LSTM):
         batch = int(packed.batch_sizes[0]) if order is None else len(order)
         places, lengths = _padded_places(packed, batch)
         x = packed.data.new_zeros((steps * batch, packed.data.shape[1]))
-        x = x.index_copy_(0, places, packed.data).unflatten(0, (steps, batch))  # type: ignore[no-untyped-call]
+        x = x.index_copy_(0, places, packed.data).unflatten(0, (steps, batch))
         y, state = self._run(x, hx, lengths, False)
         rows = embedding(places, y.flatten(0, 1))
         return PackedSequence(rows, packed.batch_sizes, order, packed.unsorted_indices), state

@@ -110,7 +110,7 @@ def _has_no_repeats(places: Sequence[Tensor], sizes: Sequence[int]) -> bool:
     """Whether these indices, which broadcast, name each place once."""
     columns = [
         index.flatten() % size
-        for index, size in zip(torch.broadcast_tensors(*places), sizes, strict=True)  # type: ignore[no-untyped-call]
+        for index, size in zip(torch.broadcast_tensors(*places), sizes, strict=True)
     ]
     rows = torch.stack(columns, 1).cpu()
     return len(rows) < 2 or len(torch.unique(rows, dim=0)) == len(rows)
@@ -139,7 +139,7 @@ def _puts_exactly(arguments: Arguments) -> bool:
 def _scatters_exactly(arguments: Arguments) -> bool:
     if "value" in arguments and "reduce" not in arguments:
         return True
-    index = torch.atleast_1d(arguments["index"])  # type: ignore[no-untyped-call]
+    index = torch.atleast_1d(arguments["index"])
     source = arguments.get("src", arguments.get("source"))
     ordered = index.sort(arguments["dim"] if index.dim() > 1 else 0).values
     repeats = ordered.diff(dim=arguments["dim"] if index.dim() > 1 else 0) == 0

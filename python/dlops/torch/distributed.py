@@ -163,7 +163,7 @@ class ShardedBatch:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seed + shard)
                 loss = loss_of(shard)
-                loss.backward()  # type: ignore[no-untyped-call]
+                loss.backward()
             return layout.take(loss, size)
 
         earlier = [parameter.grad for parameter in layout.parameters]

@@ -16,7 +16,7 @@ from ._optimizer import Group, Optimizer, gradient_of, rate_of
 __all__ = ["SGD", "Adagrad", "AdamW", "SparseAdam"]
 
 
-class SGD(Optimizer, torch.optim.SGD):  # type: ignore[misc]
+class SGD(Optimizer, torch.optim.SGD):
     """With momentum or weight decay, a sparse gradient steps the whole table."""
 
     def _update(self, group: Group, parameters: list[Tensor]) -> None:
@@ -53,7 +53,7 @@ class SGD(Optimizer, torch.optim.SGD):  # type: ignore[misc]
         )
 
 
-class AdamW(Optimizer, torch.optim.AdamW):  # type: ignore[misc]
+class AdamW(Optimizer, torch.optim.AdamW):
     """For dense gradients."""
 
     def _check(self, group: Group, parameter: Tensor) -> None:
@@ -79,7 +79,7 @@ class AdamW(Optimizer, torch.optim.AdamW):  # type: ignore[misc]
             )
 
 
-class Adagrad(Optimizer, torch.optim.Adagrad):  # type: ignore[misc]
+class Adagrad(Optimizer, torch.optim.Adagrad):
     """A sparse gradient steps only its rows."""
 
     def _check(self, group: Group, parameter: Tensor) -> None:
@@ -112,7 +112,7 @@ class Adagrad(Optimizer, torch.optim.Adagrad):  # type: ignore[misc]
             )
 
 
-class SparseAdam(Optimizer, torch.optim.SparseAdam):  # type: ignore[misc]
+class SparseAdam(Optimizer, torch.optim.SparseAdam):
     """For sparse gradients."""
 
     def _check(self, group: Group, parameter: Tensor) -> None:

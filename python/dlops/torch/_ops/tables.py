@@ -13,8 +13,16 @@ from .library import operator, scope
 def sparse_tensor(indices: Tensor, values: Tensor, shape: Sequence[int], coalesced: bool) -> Tensor:
     # torch.sparse_coo_tensor warns of its checks in 2.11, even if it is told to skip them.
     tensor: Tensor = torch.ops.aten._sparse_coo_tensor_with_dims_and_tensors(
-        len(indices), values.dim() - 1, shape, indices, values,
-        dtype=values.dtype, layout=torch.sparse_coo, device=values.device, is_coalesced=coalesced)
+        len(indices),
+        values.dim() - 1,
+        shape,
+        indices,
+        values,
+        dtype=values.dtype,
+        layout=torch.sparse_coo,
+        device=values.device,
+        is_coalesced=coalesced,
+    )
     return tensor
 
 
