@@ -77,7 +77,9 @@ def step_rows(device: str, rounds: int) -> Iterator[Row]:
         "foreach SGD": torch.optim.SGD(stock.train().parameters(), LEARNING_RATE, foreach=True),
         "fused SGD": torch.optim.SGD(stock.parameters(), LEARNING_RATE, fused=True),
     }
-    precisions = {"fp32": False} | ({"TF32 in cuDNN, the default": True} if device == "cuda" else {})
+    precisions = {"fp32": False} | (
+        {"TF32 in cuDNN, the default": True} if device == "cuda" else {}
+    )
     for name, allows_tf32 in precisions.items():
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=allows_tf32):
             theirs = {

@@ -5,6 +5,7 @@
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/environment.sh"
 source "$root/scripts/packages.sh"
+source "$root/scripts/python.sh"
 
 build=$(realpath -m -- "${DLOPS_BUILD_DIR:-$root/build}")
 install_packages "${lint_packages[@]}"
@@ -36,31 +37,28 @@ check() {
   echo "$*: ${#matches[@]} files, $((SECONDS - start)) s"
 }
 
-python_tool() {
-  local venv=$build/lint-venv requirements=scripts/lint-requirements.txt
-  if ! cmp -s "$requirements" "$venv/requirements.txt"; then
-    python3 -m venv "$venv" &&
-      "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$requirements" &&
-      cp "$requirements" "$venv/requirements.txt" || return
-  fi
-  "$venv/bin/$1" "${@:2}"
-}
 ruff() { python_tool ruff "$@"; }
-mypy() { python_tool mypy "$@"; }
+mypy() {
+  local python
+  python=$(python_with "$oldest_torch") && python_tool mypy --python-executable "$python" "$@"
+}
 
 clang_tidy() {
   if [[ ! -f $build/compile_commands.json ]]; then
     echo "clang-tidy needs $build/compile_commands.json. Run: cmake --preset release" >&2
     return 1
   fi
-  python3 scripts/tidy.py --jobs "$CMAKE_BUILD_PARALLEL_LEVEL" "$build" "$@"
+  # The binding is not in that build.
+  CPLUS_INCLUDE_PATH=$root/python:$(python_tool python -c 'import nanobind, sysconfig
+print(nanobind.include_dir(), sysconfig.get_path("include"), sep=":")') \
+    python3 scripts/tidy.py --jobs "$CMAKE_BUILD_PARALLEL_LEVEL" "$build" "$@"
 }
 
 check '\.(cpp|hpp|cu|cuh|h)$' clang-format-19 --dry-run --Werror
 check '\.sh$|^\.ci/run$' shellcheck --external-sources --source-path=scripts
-check '\.py$' ruff format --check
-check '\.py$' ruff check
-check '^(?!tests/).*\.py$' mypy
+check '\.pyi?$' ruff format --check
+check '\.pyi?$' ruff check
+check '^(?!tests/).*\.pyi?$' mypy
 check '\.(cpp|cu)$' clang_tidy
 
 if ((${#failed[@]} > 0)); then
