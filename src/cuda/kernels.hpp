@@ -15,6 +15,7 @@ void list_clip_kernels(core::KernelList& kernels);
 void list_copy_kernels(core::KernelList& kernels);
 void list_cross_entropy_kernels(core::KernelList& kernels);
 void list_embedding_kernels(core::KernelList& kernels);
+void list_held_row_kernels(core::KernelList& kernels);
 void list_log_softmax_kernels(core::KernelList& kernels);
 void list_lstm_kernels(core::KernelList& kernels);
 void list_mse_kernels(core::KernelList& kernels);

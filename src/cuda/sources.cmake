@@ -40,6 +40,7 @@ dlops_join(dlops cuda_elements.cu
   cuda/runtime/regions.cu)
 dlops_join(dlops cuda_lines.cu
   cuda/activation/activation.cu
+  cuda/lines/held_rows.cu
   cuda/lines/log_softmax.cu
   cuda/lines/sum.cu
   cuda/loss/bce.cu

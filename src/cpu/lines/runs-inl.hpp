@@ -7,10 +7,10 @@
 #define DLOPS_CPU_RUNS_INL
 #endif
 
+#include "cpu/lines/run_tree-inl.hpp"
 #include "cpu/lines/tiling.hpp"
 #include "cpu/stretch.hpp"
 #include "cpu/target.hpp"
-#include "cpu/tree_sum.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -55,6 +55,9 @@ HWY_INLINE void for_each_run(const LineTile& tile, const Body& body) {
   });
 }
 
+/// The `term` of a plain sum.
+struct Unchanged {};
+
 /// The tree of `term(value, line)` over the tile's part of each line.
 template <class Term>
 void sum_terms(const numerics::InputLines& lines, const LineTile& tile, float* sums,
@@ -62,22 +65,27 @@ void sum_terms(const numerics::InputLines& lines, const LineTile& tile, float* s
   static_assert(std::has_single_bit<unsigned>(run_floats), "a run must be a subtree");
   ColumnTrees<std::bit_width<std::uint64_t>(max_elements)> trees(tile.lines);
   alignas(64) float buffer[run_floats];
-  alignas(64) PerLine terms;
+  alignas(64) PerLine of_runs;
   for_each_run(tile, [&](auto run) {
     const float* const values = floats_of(run.in(lines), buffer);
-    const auto term_at = [=](std::int64_t i) { return term(values[i], run.line_of(i)); };
-    if constexpr (run.across) {
-      put_all({terms}, 0, run.count, term_at);
-    } else {
-      terms[run.line] = tree_sum<float>(0, run.count, term_at);
+    const float* terms = values;
+    if constexpr (!std::is_same_v<Term, Unchanged>) {
+      put_all({buffer}, 0, run.count,
+              [=](std::int64_t i) { return term(values[i], run.line_of(i)); });
+      terms = buffer;
     }
-    if (run.across || run.line == tile.lines - 1) trees.push(terms);
+    if constexpr (run.across) {
+      trees.push(terms);
+    } else {
+      of_runs[run.line] = run_tree(terms, run.count);
+      if (run.line == tile.lines - 1) trees.push(of_runs);
+    }
   });
   trees.total(sums);
 }
 
 inline void sum_lines(const numerics::InputLines& lines, const LineTile& tile, float* sums) {
-  sum_terms(lines, tile, sums, [](float value, std::int64_t) { return value; });
+  sum_terms(lines, tile, sums, Unchanged{});
 }
 
 }  // namespace dlops::cpu::HWY_NAMESPACE
