@@ -1,7 +1,6 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2154
 # Sourced: the Python environments in the build folder. uv shares their packages, which are large.
 
-# shellcheck disable=SC2154
 python_folder=$(realpath -m -- "${DLOPS_BUILD_DIR:-$root/build}")/python
 oldest_torch='torch==2.11.*'
 
@@ -18,7 +17,7 @@ python_tool() {
 
 # Prints the interpreter of an environment with pytest and this requirement, such as torch==2.12.0.
 python_with() {
-  local venv=$python_folder/${1//[^[:alnum:].]/}
+  local venv=$python_folder/${1//[^[:alnum:]]/_}
   python_tool uv venv --quiet --allow-existing --python "$(command -v python3)" "$venv" &&
     python_tool uv pip install --quiet --python "$venv" --upgrade-package torch "$1" numpy pytest &&
     echo "$venv/bin/python"

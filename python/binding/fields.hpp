@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "binding/host.hpp"
-#include "dlops/core/scalar.hpp"
+#include "dlops/dlops.hpp"
 
 namespace dlops::python {
 
 /// What the views of one op lead to, and the device of the first of them.
 struct Reading {
   const Host& host;
+  std::string_view op;
   std::optional<Device> device{};
   std::vector<std::shared_ptr<void>> kept{};
 
@@ -75,6 +76,11 @@ class Fields {
   void convert(nb::handle value, T& field) {
     if constexpr (std::is_base_of_v<Layout, T>) {
       field = view_of(value);
+      // The registry's refusal would list every kernel.
+      if (field.dtype() == DType::f64 && reading_.op != Checksum::name) {
+        throw Unsupported(std::string(reading_.op) +
+                          ": dlops computes in float32, float16 and bfloat16, but not in float64");
+      }
     } else if constexpr (std::is_aggregate_v<T>) {
       fill(field, value, reading_);
     } else {

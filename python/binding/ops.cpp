@@ -17,7 +17,7 @@ RunOptions options_of(std::string_view scope) {
 
 template <class Op, class Action>
 void act_on(const Host& host, const nb::kwargs& fields, const Action& action) {
-  Reading reading{host};
+  Reading reading{host, Op::name};
   Op op{};
   Fields::fill(op, fields, reading);
   const nb::gil_scoped_release unlocked;

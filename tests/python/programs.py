@@ -8,11 +8,11 @@ from pathlib import Path
 EXAMPLES = Path(__file__).parents[2] / "examples" / "pytorch"
 
 
-def run_python(*words, ranks=None, **variables):
+def output_of(*words, ranks=None, **variables):
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     launcher = [] if ranks is None else [*torchrun, "--nproc-per-node", str(ranks)]
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("DLOPS_")}
-    return subprocess.run(
+    result = subprocess.run(
         [sys.executable, *launcher, *map(str, words)],
         env={**inherited, "GLOO_SOCKET_IFNAME": "lo", "OMP_WAIT_POLICY": "passive", **variables},
         capture_output=True,
@@ -20,8 +20,5 @@ def run_python(*words, ranks=None, **variables):
         timeout=300,
     )
 
-
-def output_of(*words, **options):
-    result = run_python(*words, **options)
     assert result.returncode == 0, result.stderr
     return result.stdout

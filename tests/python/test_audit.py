@@ -71,6 +71,22 @@ def test_strict_raises_at_the_op_and_again_if_that_was_caught():
     torch.tanh(torch.ones(3))
 
 
+def test_inference_mode(device):
+    model = new_model(device).eval()
+    with torch.inference_mode(), audit() as findings:
+        loss = model(new_ids(device))
+        nn.functional.pad(loss.square().view(1), (1, 1)).softmax(0)[0].item()
+    assert [each.op for each in findings] == ["aten._softmax"]
+
+
+def test_a_sparse_gradient_with_repeats_is_outside():
+    table = torch.zeros(3, 2)
+    gradient = torch.sparse_coo_tensor([[1, 1]], torch.ones(2, 2), (3, 2), check_invariants=True)
+    with audit() as findings:
+        table += gradient
+    assert [each.op for each in findings] == ["aten.add_"]
+
+
 def test_fast_is_outside():
     with audit() as findings, dlops.policy("fast"):
         dlops.torch.matmul(torch.ones(2, 2), torch.ones(2, 2))
@@ -87,6 +103,9 @@ INSIDE = [
     lambda x: x * x - 0.3 * x + 0.7,
     lambda x: x / (x.abs() + 1) / 4,
     lambda x: x**2,
+    lambda x: 3 / x,
+    lambda x: nn.functional.leaky_relu(x) * torch.arange(500.0, device=x.device),
+    lambda x: x.topk(2).values,
     lambda x: x.relu().clamp(0.1, 0.9),
     lambda x: torch.where(x > 0, x, -x),
     lambda x: x.max(1).values,
@@ -114,7 +133,10 @@ OUTSIDE = [
     lambda x: x.gather(1, index(x, 1, 1).unsqueeze(0)),
     lambda x: x.index_select(0, index(x, 1, 1)),
     lambda x: x.index_select(0, index(x, 1, 2)) * 1e-40,
-    lambda x: x.topk(2).values,
+    lambda x: x.round().topk(200).values,
+    lambda x: x.gather(1, x.round().argsort()),
+    lambda x: x * index(x, 0).index_put((index(x, 0, 0),), index(x, 1, 2)),
+    lambda x: torch.div(3, x, rounding_mode="floor"),
 ]
 
 

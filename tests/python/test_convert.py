@@ -91,6 +91,22 @@ def test_a_subclass_keeps_its_forward():
     assert ops_of(Doubled(3, 2), x) == []
 
 
+def test_a_subclass_keeps_its_own_initial_weights():
+    class Zeroed(nn.Linear):
+        def reset_parameters(self):
+            nn.init.zeros_(self.weight)
+
+    assert not convert(Zeroed(3, 2, bias=False), seed=1).weight.any()
+
+
+def test_a_transformers_inference_runs_its_converted_layers():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder = convert(nn.TransformerEncoder(layer, 1)).eval()
+    padding = torch.tensor([[False, False, True]])
+    with torch.no_grad():
+        assert ops_of(encoder, torch.randn(1, 3, 8), None, padding) == ["DenseForward"] * 2
+
+
 def test_parametrized_and_lazy_modules():
     x = torch.randn(5, 3)
     lstm = parametrizations.weight_norm(nn.LSTM(3, 2), "weight_hh_l0")
@@ -137,3 +153,5 @@ def test_a_checksum_finds_the_tensor_that_differs(device):
     assert differing == ["mask", "optimizer.decoder.bias.exp_avg"]
     assert checksum(model, optimizer) != whole
     assert before["decoder.bias"] == checksum(model.decoder.bias.cpu())
+    assert checksum(model.state_dict()) == checksum(model)
+    assert len({checksum(torch.tensor([n], dtype=torch.uint64)) for n in (0, 1 << 40)}) == 2

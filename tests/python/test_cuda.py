@@ -78,6 +78,14 @@ def test_a_replayed_step_has_the_eager_bits(gpu):
     assert trained(True) == trained(False)
 
 
+def test_a_first_step_cannot_be_captured(gpu):
+    weight = nn.Parameter(torch.ones(3, device=gpu))
+    weight.grad = torch.ones_like(weight)
+    optimizer = optim.Adagrad([weight])
+    with pytest.raises(dlops.UnsupportedError, match="one step before"):
+        captured(lambda: (weight.grad.mul_(2), optimizer.step()), warm_ups=0)
+
+
 def test_replayed_sparse_gradients_have_the_eager_bits(gpu):
     def trained(replays):
         table = dlops.torch.convert(nn.Embedding(20, 8, sparse=True).to(gpu), seed=1)

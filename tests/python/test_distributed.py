@@ -6,6 +6,7 @@ import torch
 from models import new_ids, new_model
 from programs import output_of
 from torch import nn
+from torch.nn.utils.parametrizations import spectral_norm
 
 import dlops.torch
 from dlops.torch.distributed import ShardedBatch
@@ -67,13 +68,26 @@ def test_a_failed_shard_leaves_the_gradients():
     assert model.bias.grad.tolist() == [5]
 
 
+def one_step(model, x):
+    ShardedBatch(model, 2).backward(lambda _: model(x).sum())
+    return model.weight.grad
+
+
+def test_what_does_not_change_is_taken():
+    assert one_step(nn.BatchNorm1d(2).eval(), torch.ones(3, 2)).allclose(torch.tensor(3.0))
+    padding_alone = dlops.torch.Embedding(2, 2, padding_idx=0, sparse=True)
+    assert one_step(padding_alone, torch.tensor([0]))._nnz() == 0
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: ShardedBatch(nn.Linear(1, 1), 3), "3 shards"),
         (lambda: ShardedBatch(nn.Linear(1, 1), 4).cut(torch.ones(6), 0), "batch of 6"),
-        (lambda: ShardedBatch(nn.Embedding(2, 2, max_norm=1), 2), "max_norm"),
-        (lambda: ShardedBatch(nn.BatchNorm1d(2), 2), "track_running_stats"),
+        (lambda: one_step(dlops.torch.Embedding(2, 2, max_norm=1), torch.tensor(0)), "weight"),
+        (lambda: one_step(nn.BatchNorm1d(2), torch.ones(3, 2)), "changed"),
+        (lambda: one_step(spectral_norm(nn.Linear(2, 2)), torch.ones(2)), "changed"),
+        (lambda: one_step(nn.Linear(2, 2), nn.Parameter(torch.ones(2))), "outside the model"),
     ],
 )
 def test_what_would_differ_by_rank_is_refused(call, message):

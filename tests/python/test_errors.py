@@ -27,7 +27,7 @@ LINEAR_CALLS = {
 
 @pytest.mark.parametrize("name", CALLS | LINEAR_CALLS)
 def test_float64(device, name):
-    with pytest.raises(dlops.UnsupportedError, match="f64"):
+    with pytest.raises(dlops.UnsupportedError, match="float64"):
         (CALLS | LINEAR_CALLS)[name](torch.ones(3, 3, dtype=torch.float64, device=device))
 
 
@@ -36,7 +36,7 @@ def test_float64_in_a_step_or_a_draw():
     weight.grad = torch.ones_like(weight)
     with pytest.raises(dlops.UnsupportedError, match="float64"):
         dlops.torch.optim.SGD([weight]).step()
-    with pytest.raises(dlops.UnsupportedError, match="f64"):
+    with pytest.raises(dlops.UnsupportedError, match="float64"):
         dlops.torch.init.normal_(weight)
 
 
@@ -69,8 +69,14 @@ def test_forward_mode_and_a_weights_gradient():
     ("call", "message"),
     [
         (lambda: dlops.torch.Linear(3, 2)(torch.ones(5, 4)), r"\[2, 3\]|\[5, 4\]"),
-        (lambda: dlops.torch.Linear(3, 2)(torch.ones(3, dtype=torch.int64)), "floating-point"),
+        (lambda: dlops.torch.Linear(3, 2)(torch.ones(3, dtype=torch.int64)), "int64"),
         (lambda: dlops.torch.Linear(3, 2)(torch.ones(3, dtype=torch.uint8)), "uint8"),
+        (lambda: dlops.torch.Linear(3, 2)(torch.ones(3).bfloat16()), "bfloat16 and torch.float32"),
+        (lambda: dlops.torch.Linear(3, 2, device="meta")(torch.ones(3)), "weight is on the meta"),
+        (lambda: dlops.torch.LSTM(3, 2, device="meta")(torch.ones(1, 3)), "weights is on the meta"),
+        (lambda: dlops.torch.Linear(3, 2)(torch.ones(1, 3).to_sparse()), "sparse"),
+        (lambda: torch.func.grad(dlops.torch.sum)(torch.ones(3)), "torch.func"),
+        (lambda: dlops.torch.tanh(torch.ones(3, dtype=torch.int16)), "int16"),
         (lambda: dlops.torch.Embedding(3, 2)(torch.ones(3)), "i32 or i64"),
         (lambda: dlops.torch.EmbeddingBag(3, 2)(torch.tensor([1])), "offsets"),
         (lambda: dlops.torch.EmbeddingBag(3, 2, mode="avg")(torch.tensor([[1]])), "avg"),

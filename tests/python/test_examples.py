@@ -1,18 +1,20 @@
 """The examples pass a strict audit, and their checksums are the same everywhere."""
 
 import gzip
+import importlib
 import re
 
 import pytest
-from programs import EXAMPLES, output_of, run_python
+from programs import EXAMPLES, output_of
 
 SMALL_LM = "word_lm.py --hidden 40 --vocabulary 300 --batch 8 --window 9 --steps 21"
+SHARDED = f"{SMALL_LM} --shards 4"
 CHECKSUMS = {
+    SHARDED: "58f265f19aad509c",
     SMALL_LM: "b175a5b545b53944",
     "recommender.py --steps 41": "3e3121a90dbb5cae",
     "tagger.py --steps 21": "f76e17c19afa2796",
 }
-SHARDED = f"{SMALL_LM} --shards 4", "58f265f19aad509c"
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
@@ -26,37 +28,52 @@ NO_VECTORS = {
 }
 
 
-def checksum_of(command, **options):
-    program, *flags = command.split()
-    output = output_of(EXAMPLES / program, *flags, "--audit", **options)
-    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
-    assert losses[-1] < 0.9 * losses[0]
-    (checksum,) = re.findall(r"^checksum: (\w+)$", output, re.MULTILINE)
-    return checksum
+# Starting PyTorch takes longer than the training, so one interpreter runs several programs.
+IN_TURN = """
+import runpy, sys
+folder, *commands = sys.argv[1:]
+sys.path.insert(0, folder)
+for command in commands:
+    sys.argv = command.split()
+    runpy.run_path(f"{folder}/{sys.argv[0]}", run_name="__main__")
+"""
 
 
-@pytest.mark.parametrize("command", CHECKSUMS)
+def checksums_in(output):
+    *runs, _ = re.split(r"checksum: (\w+)", output)
+    for progress in runs[::2]:
+        losses = [float(loss) for loss in re.findall(r"loss (\S+)", progress)]
+        assert losses[-1] < 0.9 * losses[0]
+    return runs[1::2]
+
+
+def assert_checksums(flags, **variables):
+    commands = [f"{command} {flags} --audit" for command in CHECKSUMS]
+    output = output_of("-c", IN_TURN, EXAMPLES, *commands, **variables)
+    assert checksums_in(output) == list(CHECKSUMS.values())
+
+
 @pytest.mark.parametrize(("threads", "variables"), [(2, {}), (1, AVX2), (2, NO_VECTORS)])
-def test_checksums_on_the_cpu(command, threads, variables):
-    found = checksum_of(f"{command} --device cpu --threads {threads}", **variables)
-    assert found == CHECKSUMS[command]
+def test_checksums_on_the_cpu(threads, variables):
+    assert_checksums(f"--device cpu --threads {threads}", **variables)
 
 
-@pytest.mark.parametrize("command", CHECKSUMS)
-def test_checksums_on_the_gpu(command, gpu):
-    assert checksum_of(f"{command} --device {gpu}") == CHECKSUMS[command]
+def test_checksums_on_the_gpu(gpu):
+    assert_checksums(f"--device {gpu}")
 
 
 def test_shards_under_torchrun(device):
-    command, wanted = SHARDED
-    assert checksum_of(f"{command} --device {device}", ranks=2 if device == "cpu" else 1) == wanted
+    program, *flags = f"{SHARDED} --device {device} --audit".split()
+    output = output_of(EXAMPLES / program, *flags, ranks=2 if device == "cpu" else 1)
+    assert checksums_in(output) == [CHECKSUMS[SHARDED]]
 
 
-def test_a_text_file(tmp_path):
-    text, program = tmp_path / "text", EXAMPLES / "word_lm.py"
-    text.write_bytes("\ufeffto be\r\nor not to be\r\n".encode() + b"to be\nor not to be\n" * 20)
-    flags = ["--text", text, "--hidden", 4, "--batch", 2, "--steps", 1, "--device", "cpu"]
-    first_loss = float(re.search(r"loss (\S+)", output_of(program, *flags))[1])
-    assert first_loss == pytest.approx(1.609, abs=0.15)  # the log of five words
+def test_a_text_file(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    read_words, text = importlib.import_module("word_lm").read_words, tmp_path / "text"
+    text.write_bytes("\ufeffto be\r\nor to be\n".encode())
+    words, vocabulary = read_words(text)
+    assert (words.tolist(), vocabulary) == ([0, 1, 2, 3, 0, 1, 2], 4)
     text.write_bytes(gzip.compress(b"to be"))
-    assert "is not UTF-8 text" in run_python(program, *flags).stderr
+    with pytest.raises(SystemExit, match="is not UTF-8 text"):
+        read_words(text)

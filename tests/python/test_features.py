@@ -31,6 +31,15 @@ def test_autocast(device, dtype):
     assert not torch.equal(found[0], wanted[0])
 
 
+def test_autocast_saves_no_copy_of_a_weight():
+    saved, x = [], torch.ones(1, 8, requires_grad=True)
+    with torch.autocast("cpu"), torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: _):
+        dlops.torch.Linear(8, 8)(x)
+        dlops.torch.LSTM(8, 8)(x)
+    weights = [each for each in saved if each.shape in ((8, 8), (32, 8))]
+    assert [each.dtype for each in weights] == [torch.float32] * 3
+
+
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_16_bit_model(device, dtype):
     model, ids = new_model(device), new_ids(device)

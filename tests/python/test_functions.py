@@ -51,7 +51,7 @@ def test_bce_with_logits(device):
         shape=[(4,), (0, 4), (3, 7, 4)],
         reduction=REDUCTIONS,
         weight=[None, torch.rand(4)],
-        pos_weight=[None, torch.rand(4) * 3, torch.tensor([2.0])],
+        pos_weight=[None, torch.rand(4) * 3, torch.tensor([2])],
         scale=[1, 40],
     ):
         shape, scale = case.pop("shape"), case.pop("scale")
@@ -65,6 +65,11 @@ def test_mse_loss(device):
     for case in sweep(shapes=shapes, reduction=REDUCTIONS):
         inputs = [scattered(*shape).requires_grad_() for shape in case["shapes"]]
         assert_matches(nn.MSELoss(reduction=case["reduction"]), inputs, device, case=case)
+
+
+def test_mse_loss_keeps_an_integer_target_whole_under_autocast():
+    with torch.autocast("cpu"):
+        assert dlops.torch.mse_loss(torch.tensor([1000.0]).bfloat16(), torch.tensor([1001])) == 1
 
 
 def test_mse_loss_warns_when_it_broadcasts():

@@ -27,6 +27,15 @@ def test_frozen_weights_get_no_gradient(device):
         assert_matches(module, [x], device)
 
 
+def test_a_frozen_layer_saves_no_input():
+    layer, x = dlops.torch.Linear(3, 3).requires_grad_(False), torch.ones(2, 3, requires_grad=True)
+    for product in layer, lambda h: dlops.torch.matmul(h, layer.weight.T):
+        h = x * 1
+        h += product(h)
+        (gradient,) = torch.autograd.grad(h.sum(), x)
+        torch.testing.assert_close(gradient[0], 1 + layer.weight.sum(0))
+
+
 def test_embedding(device):
     for case in sweep(
         150,

@@ -135,6 +135,30 @@ def test_a_copy_goes_on_alike_and_alone(device):
     assert dlops.torch.checksum(model, optimizer) == dlops.torch.checksum(twin_model, twin)
 
 
+def test_a_schedule_may_round_below_zero():
+    def trained(of):
+        optimizer = of.SGD(new_parameters(), lr=1e-3)
+        scheduler = torch.optim.lr_scheduler.LinearLR(optimizer, end_factor=0.0)
+        return take_steps(optimizer, range(7), scheduler=scheduler)
+
+    assert_close(trained(optim), trained(torch.optim))
+
+
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
+def test_a_tied_parameter_counts_once_and_other_state_stays():
+    weight = nn.Parameter(torch.zeros(2))
+    weight.grad = torch.tensor([3.0, 4.0])
+    assert dlops.torch.clip_grad_norm_([weight, weight], 10) == 5
+    optimizer = optim.SGD([weight, weight], lr=1, momentum=0.5, dampening=0.5)
+    optimizer.state["epoch"] = 3
+    optimizer.step()
+    optimizer.load_state_dict(optimizer.state_dict())
+    optimizer.state[weight]["momentum_buffer"] = None  # so the next is a first step again
+    optimizer.step()
+    assert weight.tolist() == [-6, -8]
+    assert optimizer.state["epoch"] == 3
+
+
 def test_closure_and_hooks():
     weight = nn.Parameter(torch.tensor(3.0))
     optimizer = optim.SGD([weight], lr=0.25)

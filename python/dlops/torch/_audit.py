@@ -16,6 +16,7 @@ from .._errors import Error
 from ._verdicts import keeps_guarantee, replacement_for
 
 _LIBRARIES = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parents[1]}/")
+_COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 
 Line = tuple[str, int]
 
@@ -53,6 +54,13 @@ class AuditWarning(UserWarning):
     """An audit that is not strict has findings."""
 
 
+def _is_made_of_others(op: Any) -> bool:
+    name = op.name()
+    return torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(
+        name, _COMPOSITE
+    )
+
+
 def _users_line() -> Line | None:
     """The innermost line outside both libraries, but none beyond the start of a backward pass."""
     frame: FrameType | None = sys._getframe()
@@ -81,6 +89,10 @@ class _Watcher(TorchDispatchMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        # In inference mode an op that is made of others arrives whole.
+        if torch.is_inference_mode_enabled() and _is_made_of_others(func):
+            with self:
+                return func._op_dk(_COMPOSITE, *args, **(kwargs or {}))
         node = torch._C._current_autograd_node()
         line = _users_line()
         if node is None and line is not None:

@@ -1,16 +1,16 @@
 """Hashes of a training run's state."""
 
-from collections.abc import Iterator
-from typing import Literal, overload
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor, nn
 
 from ._host import run, synchronize
-from ._ops.library import operator, scope
+from ._ops.library import FLOATS, operator, scope
 from ._ops.tables import to_dense
 
-_HASHED_AS_THEY_ARE = (torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.int64)
+Hashed = nn.Module | Mapping[str, Any] | Tensor
 
 
 @operator()
@@ -24,15 +24,17 @@ def _hash_of(tensor: Tensor) -> Tensor:
     tensor = to_dense(tensor.detach())
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor.resolve_conj())
-    if tensor.dtype not in _HASHED_AS_THEY_ARE:
-        tensor = tensor.float() if tensor.is_floating_point() else tensor.int()
+    if tensor.dtype not in (*FLOATS, torch.float64, torch.int32):
+        tensor = tensor.float() if tensor.is_floating_point() else tensor.long()
     return _checksum(tensor, scope())
 
 
 def _named_tensors(
-    model: nn.Module | Tensor, optimizer: torch.optim.Optimizer | None
+    model: Hashed, optimizer: torch.optim.Optimizer | None
 ) -> Iterator[tuple[str, Tensor]]:
-    weights = {"": model} if isinstance(model, Tensor) else model.state_dict(keep_vars=True)
+    if isinstance(model, nn.Module):
+        model = model.state_dict(keep_vars=True)
+    weights = {"": model} if isinstance(model, Tensor) else model
     names: dict[Tensor, str] = {}
     for name, value in weights.items():
         if isinstance(value, Tensor):
@@ -53,25 +55,25 @@ def _named_tensors(
 
 @overload
 def checksum(
-    model: nn.Module | Tensor,
+    model: Hashed,
     optimizer: torch.optim.Optimizer | None = None,
     *,
     per_tensor: Literal[False] = False,
 ) -> int: ...
 @overload
 def checksum(
-    model: nn.Module | Tensor,
+    model: Hashed,
     optimizer: torch.optim.Optimizer | None = None,
     *,
     per_tensor: Literal[True],
 ) -> dict[str, int]: ...
 def checksum(
-    model: nn.Module | Tensor,
+    model: Hashed,
     optimizer: torch.optim.Optimizer | None = None,
     *,
     per_tensor: bool = False,
 ) -> int | dict[str, int]:
-    """A 64-bit hash of the bits of a tensor, or of a model's and an optimizer's state.
+    """A 64-bit hash of the bits of a tensor, a state_dict, or a model and its optimizer.
 
     It does not depend on the device or the layout. `per_tensor` gives one for each name instead,
     to find where two runs part.

@@ -29,7 +29,7 @@ def clip_grad_norm_(
     if float(norm_type) not in _NORMS:
         raise UnsupportedError(f"clip_grad_norm_: norm_type must be 1, 2 or inf, not {norm_type}")
     gradients = []
-    for parameter in [parameters] if isinstance(parameters, Tensor) else parameters:
+    for parameter in [parameters] if isinstance(parameters, Tensor) else dict.fromkeys(parameters):
         if parameter.grad is None:
             continue
         if parameter.grad.is_sparse:

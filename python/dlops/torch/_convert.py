@@ -4,7 +4,7 @@ import warnings
 from typing import Any, SupportsIndex, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils import parametrize
 
@@ -66,8 +66,21 @@ def _swap_class(module: nn.Module) -> None:
         module.__class__ = type(kind.__name__, (plain,), dict(vars(kind)))
         return
     module.__class__ = _converted_class(kind)
+    # For inference these two have a fused kernel, which would pass over their linear layers.
+    if isinstance(module, nn.TransformerEncoder):
+        module.use_nested_tensor = False
+    if isinstance(module, nn.TransformerEncoderLayer):
+        module.activation_relu_or_gelu = 0
     if isinstance(module, LazyModuleMixin) and module.cls_to_become is not None:
         module.cls_to_become = _converted_class(module.cls_to_become)
+
+
+def _looks_drawn(parameter: Tensor) -> bool:
+    if parameter.is_meta or parameter.numel() == 0:
+        return False
+    if parameter.numel() == 1:
+        return parameter.item() not in (0, 1)
+    return bool((parameter != parameter.flatten()[0]).any())
 
 
 def _redraw(model: nn.Module, seed: int) -> None:
@@ -76,9 +89,10 @@ def _redraw(model: nn.Module, seed: int) -> None:
     for module in model.modules():
         if not isinstance(module, _modules.Drawn):
             continue
+        has_defaults = type(module).reset_parameters is _modules.Drawn.reset_parameters
         own = dict(module.named_parameters(recurse=False, remove_duplicate=False))
         for name, draw in module._default_draws().items():
-            parameter = own.get(name)
+            parameter = own.get(name) if has_defaults else None
             if parameter is not None and parameter.requires_grad and parameter not in drawn:
                 draw(parameter, generator)
                 drawn.add(parameter)
@@ -87,10 +101,7 @@ def _redraw(model: nn.Module, seed: int) -> None:
     left = [
         name
         for name, parameter in model.named_parameters()
-        if parameter.requires_grad
-        and parameter not in drawn
-        and not parameter.is_meta
-        and (parameter != parameter.flatten()[:1]).any()
+        if parameter.requires_grad and parameter not in drawn and _looks_drawn(parameter)
     ]
     if left:
         warnings.warn(

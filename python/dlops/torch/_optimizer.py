@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from .._errors import UnsupportedError
-from ._ops.library import scope
+from ._host import is_capturing
+from ._ops.library import FLOATS, scope
 from ._ops.tables import rows_of, to_dense
 from ._ops.updates import update_rows_
 
@@ -28,9 +29,17 @@ def gradient_of(parameter: Tensor) -> Tensor:
 def rate_of(group: Group, parameter: Tensor) -> tuple[Tensor | None, float]:
     """The ops' `rate` and `lr`."""
     lr = group["lr"]
+    # A schedule that ends at 0 can round to just below it.
     if isinstance(lr, Tensor) and lr.is_cuda and lr.device == parameter.device:
-        return lr, 0.0
-    return None, float(lr)
+        return lr.clamp_min(0), 0.0
+    return None, 0.0 if -1e-6 < float(lr) < 0 else float(lr)
+
+
+def _refuse_capture(parameter: Tensor) -> None:
+    if is_capturing(parameter.device):
+        raise UnsupportedError(
+            "every replay would reset the optimizer's state; take one step before capturing"
+        )
 
 
 class Optimizer(torch.optim.Optimizer):
@@ -68,15 +77,17 @@ class Optimizer(torch.optim.Optimizer):
             if group.get("differentiable"):
                 raise UnsupportedError("dlops's optimizers are not differentiable")
             by_device = defaultdict(list)
-            for parameter in group["params"]:
+            for parameter in dict.fromkeys(group["params"]):  # a tied one may be listed twice
                 if parameter.grad is None:
                     continue
-                if parameter.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+                if parameter.dtype not in FLOATS:
                     raise UnsupportedError(f"dlops's optimizers do not take {parameter.dtype}")
                 self._check(group, parameter)
                 by_device[parameter.device].append(parameter)
             calls += [(group, parameters) for parameters in by_device.values()]
-        self._holders = Counter(id(state.get("step")) for state in self.state.values())
+        self._holders = Counter(
+            id(state.get("step")) for key, state in self.state.items() if isinstance(key, Tensor)
+        )
         with torch.no_grad():
             for group, parameters in calls:
                 self._update(group, parameters)
@@ -89,6 +100,7 @@ class Optimizer(torch.optim.Optimizer):
             state = self.state[parameter]
             table = state.get(name)
             if table is None:
+                _refuse_capture(parameter)
                 table = state[name] = torch.full_like(parameter, start, dtype=torch.float32)
             elif (
                 table.dtype != torch.float32 or table.is_sparse or table.device != parameter.device
@@ -107,10 +119,11 @@ class Optimizer(torch.optim.Optimizer):
             by_step[step if is_usable else int(step)].append(parameter)
         cohorts = []
         for step, members in by_step.items():
-            if not isinstance(step, Tensor):
-                counter = members[0].new_full((), step, dtype=torch.int64)
-            else:
-                counter = step if self._holders[id(step)] == len(members) else step.clone()
+            if isinstance(step, Tensor) and self._holders[id(step)] == len(members):
+                cohorts.append((step, members))
+                continue
+            _refuse_capture(members[0])
+            counter = members[0].new_zeros((), dtype=torch.int64).add_(step)
             for parameter in members:
                 self.state[parameter]["step"] = counter
             cohorts.append((counter, members))
@@ -146,7 +159,7 @@ class Optimizer(torch.optim.Optimizer):
         saved = super().state_dict()
         saved["state"] = {
             index: {**state, "step": self._saved_step(int(state["step"]))}
-            if "step" in state
+            if isinstance(state, dict) and "step" in state
             else state
             for index, state in saved["state"].items()
         }
@@ -159,7 +172,11 @@ class Optimizer(torch.optim.Optimizer):
         # PyTorch would round the state of a 16-bit parameter to 16 bits, so it sees none.
         def hold_back(_: object, checkpoint: dict[str, Any]) -> dict[str, Any]:
             loaded.update(checkpoint)
-            return {**checkpoint, "state": {}}
+            indices = {index for group in checkpoint["param_groups"] for index in group["params"]}
+            others = {
+                key: value for key, value in checkpoint["state"].items() if key not in indices
+            }
+            return {**checkpoint, "state": others}
 
         with (
             self.register_load_state_dict_pre_hook(hold_back),

@@ -24,6 +24,8 @@ _EXACT = frozenset(
     constant_pad_nd copy count_nonzero diag_embed diagonal_backward efficientzerotensor embedding
     empty empty_like empty_strided eq equal eye fill flip floor full full_like gather ge gt hardtanh
     hardtanh_backward index index_fill index_select is_nonzero is_pinned is_same_size isinf isnan
+    leaky_relu leaky_relu_backward max_pool2d_with_indices max_pool3d_with_indices reciprocal
+    reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d
     le lift_fresh lift_fresh_copy local_scalar_dense logical_and logical_not logical_or lt
     masked_fill masked_scatter masked_scatter_backward masked_select max maximum min minimum
     mul nan_to_num ne neg new_empty new_empty_strided new_full new_ones new_zeros nnz nonzero ones
@@ -89,6 +91,10 @@ def _adds_exactly(arguments: Arguments) -> bool:
     """Another alpha fuses on some machines. Only the CPU rounds a number to 16 bits first."""
     first = tree_leaves(arguments["self"])[0]
     operand = _second_operand(arguments)
+    if getattr(operand, "is_sparse", False) and not first.is_sparse:  # by atomics on a GPU
+        places, sizes = operand._indices(), operand.shape[: operand.sparse_dim()]
+        if not (_has_no_repeats(places, sizes) and _has_no_denormals(operand._values())):
+            return False
     is_narrow = isinstance(first, Tensor) and first.element_size() == 2 and first.dim() > 0
     return abs(arguments.get("alpha", 1)) == 1 and all(
         float(torch.tensor(number, dtype=first.dtype, device="cpu")) == number
@@ -101,7 +107,7 @@ def _divides_exactly(arguments: Arguments) -> bool:
     dividend, divisor = arguments["self"], _second_operand(arguments)
     if arguments.get("rounding_mode") is not None:
         return False
-    if isinstance(divisor, Tensor) and divisor.device == tree_leaves(dividend)[0].device:
+    if isinstance(divisor, Tensor) and divisor.device == getattr(dividend, "device", None):
         return True
     return all(map(_is_power_of_two, _numbers(divisor)))
 
@@ -146,6 +152,18 @@ def _scatters_exactly(arguments: Arguments) -> bool:
     return arguments.get("alpha", 1) == 1 and not repeats.any() and _has_no_denormals(source)
 
 
+def _orders_exactly(arguments: Arguments) -> bool:
+    """Only a stable sort settles ties. That of integers on the CPU is one."""
+    values, count = arguments["self"], arguments.get("k")
+    is_stable = arguments.get("stable") or (values.is_cpu and not values.is_floating_point())
+    if values.dim() == 0 or (count is None and is_stable):
+        return True
+    dim = arguments.get("dim", -1)
+    ordered = values.sort(dim, arguments.get("largest", True)).values.movedim(dim, 0)
+    has_ties = (ordered[1:] == ordered[:-1])[:count].any()
+    return arguments.get("sorted", True) and not has_ties
+
+
 _EXACT_IF: dict[str, Callable[[Arguments], bool]] = {
     "add": _adds_exactly,
     "sub": _adds_exactly,
@@ -159,8 +177,14 @@ _EXACT_IF: dict[str, Callable[[Arguments], bool]] = {
     "scatter_add": _scatters_exactly,
     "pow": lambda arguments: isinstance(arguments["exponent"], int | float)
     and arguments["exponent"] in (0, 1, 2),
-    "sort": lambda arguments: bool(arguments.get("stable")),
+    "sort": _orders_exactly,
+    "topk": _orders_exactly,
+    "arange": lambda arguments: all(
+        float(arguments.get(name, 0)).is_integer() for name in ("start", "step")
+    ),
 }
+# Even on integers.
+_DEPEND_ON_TIES = {"index_copy", "index_put", "index_put_impl", "scatter", "sort", "topk"}
 
 
 def _plain_name(op: Any) -> str:
@@ -177,7 +201,8 @@ def keeps_guarantee(op: Any, arguments: Arguments, result: Any) -> bool:
     if op.is_view or torch.Tag.inplace_view in op.tags:
         return True
     if not any(tensor.is_floating_point() or tensor.is_complex() for tensor in tensors):
-        return True
+        adds = arguments.get("accumulate") or "reduce" in arguments
+        return name not in _DEPEND_ON_TIES or bool(adds) or _EXACT_IF[name](arguments)
     if op.namespace in ("c10d", "_c10d_functional"):
         return "reduce" not in name
     if op.namespace != "aten" or any(tensor.is_complex() for tensor in tensors):

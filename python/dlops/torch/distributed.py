@@ -8,10 +8,12 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from .._errors import InvalidArgumentError, UnsupportedError
+from ._gradient_vector import GradientLayout
 from ._ops.random import draw_key
-from ._ops.tables import rows_of, sparse_tensor, to_dense
 
 __all__ = ["ShardedBatch"]
+
+Versions = dict[str, tuple[Tensor, int]]
 
 
 def _is_power_of_two(count: object) -> bool:
@@ -30,63 +32,31 @@ def _tree_sum(terms: Iterable[Tensor]) -> Tensor:
     return subtrees[0]
 
 
-class _Layout:
-    """A shard's loss and gradients as one float32 vector.
+def _versions_of(model: nn.Module) -> Versions:
+    state = model.state_dict(keep_vars=True).items()
+    return {name: (each, each._version) for name, each in state if isinstance(each, Tensor)}
 
-    After each gradient comes a mark of whether there was a dense one, and for a sparse table, a
-    mark for each touched row. Their sums tell every rank which form the total has.
-    """
 
-    def __init__(self, model: nn.Module) -> None:
-        self.parameters = [each for each in model.parameters() if each.requires_grad]
-        if len({each.device for each in self.parameters}) != 1:
-            raise InvalidArgumentError("the model needs trainable parameters, all on one device")
-        tables = {
-            module.weight
-            for module in model.modules()
-            if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse
-        }
-        self.device = self.parameters[0].device
-        self._sizes = [1]
-        for parameter in self.parameters:
-            if parameter.dtype not in (torch.float32, torch.float16, torch.bfloat16):
-                raise UnsupportedError(f"dlops does not sum gradients in {parameter.dtype}")
-            self._sizes += [parameter.numel(), 1, len(parameter) if parameter in tables else 0]
-        self.size = sum(self._sizes)
+def _refuse_changes(before: Versions, after: Versions) -> None:
+    for name, (tensor, version) in after.items():
+        if name not in before or before[name][0] is not tensor or before[name][1] != version:
+            raise UnsupportedError(f"a shard has changed {name}, which would then differ by rank")
 
-    def _parts(self, vector: Tensor) -> list[tuple[Tensor, Tensor, Tensor, Tensor]]:
-        parts = vector[: self.size].split_with_sizes(self._sizes)
-        return list(zip(self.parameters, parts[1::3], parts[2::3], parts[3::3], strict=True))
 
-    def take(self, loss: Tensor, size: int) -> Tensor:
-        """Moves the gradients out of the parameters."""
-        vector = torch.zeros(size, dtype=torch.float32, device=self.device)
-        vector[:1] = loss.detach().flatten()
-        for parameter, values, dense_mark, row_marks in self._parts(vector):
-            gradient, parameter.grad = parameter.grad, None
-            if gradient is None:
-                continue
-            values.view(parameter.shape).copy_(to_dense(gradient))
-            if gradient.is_sparse and len(row_marks) > 0:
-                row_marks.index_fill_(0, rows_of(gradient)[0], 1)
-            else:
-                dense_mark.fill_(1)
-        return vector
-
-    def gradients(self, total: Tensor) -> list[Tensor | None]:
-        parts = self._parts(total)
-        are_dense = torch.cat([dense_mark for _, _, dense_mark, _ in parts]).tolist()
-        gradients: list[Tensor | None] = []
-        for (parameter, values, _, row_marks), is_dense in zip(parts, are_dense, strict=True):
-            values = values.view(parameter.shape)
-            if is_dense:
-                gradients.append(torch.empty_like(parameter).copy_(values))
-            elif len(row_marks) > 0 and len(rows := row_marks.nonzero()) > 0:
-                touched = values[rows[:, 0]].to(parameter.dtype)
-                gradients.append(sparse_tensor(rows.mT, touched, parameter.shape, True))
-            else:
-                gradients.append(None)
-        return gradients
+def _refuse_other_parameters(loss: Tensor, parameters: list[nn.Parameter]) -> None:
+    known, seen, waiting = set(parameters), set(), [loss.grad_fn]
+    while waiting:
+        node = waiting.pop()
+        if node is None or node in seen:
+            continue
+        seen.add(node)
+        waiting += [earlier for earlier, _ in node.next_functions]
+        leaf = getattr(node, "variable", None)
+        if isinstance(leaf, nn.Parameter) and leaf not in known:
+            raise InvalidArgumentError(
+                f"the loss uses a parameter of shape {list(leaf.shape)} from outside the model, "
+                "whose gradient would not be summed"
+            )
 
 
 class ShardedBatch:
@@ -109,8 +79,8 @@ class ShardedBatch:
                 "the shards and the ranks must be powers of two, with no more ranks than shards, "
                 f"but there are {shards!r} shards and {self._ranks} ranks"
             )
-        for name, module in model.named_modules():
-            self._check_module(name or "the model", module)
+        if isinstance(model, nn.parallel.DistributedDataParallel):
+            raise InvalidArgumentError("ShardedBatch takes the place of DistributedDataParallel")
         self._model = model
         #: The number of shards in a global batch.
         self.shards = shards
@@ -119,21 +89,12 @@ class ShardedBatch:
         for tensor in itertools.chain(model.parameters(), model.buffers()):
             self._copy_from_first_rank(tensor.detach())
 
-    @staticmethod
-    def _check_module(name: str, module: nn.Module) -> None:
-        if isinstance(module, nn.parallel.DistributedDataParallel):
-            raise InvalidArgumentError("ShardedBatch takes the place of DistributedDataParallel")
-        for option in ("max_norm", "track_running_stats"):
-            if getattr(module, option, None):
-                raise UnsupportedError(
-                    f"with {option}, {name} changes in the forward pass, and so differs by rank"
-                )
-
     def _copy_from_first_rank(self, tensor: Tensor) -> None:
         if self._is_distributed:
             packed = tensor.contiguous()
             dist.broadcast(packed, group=self._group, group_src=0)
-            tensor.copy_(packed)
+            if packed is not tensor and not torch.equal(packed, tensor):  # it may be expanded
+                tensor.copy_(packed)
 
     def cut(self, batch: Tensor, shard: int, dim: int = 0) -> Tensor:
         """A shard's equal part of a global batch whose samples lie along `dim`."""
@@ -153,17 +114,20 @@ class ShardedBatch:
         `average` their sum. Meanwhile the CPU's generator, and so dropout, is seeded by the shard
         and by one draw of rank 0's.
         """
-        layout = _Layout(self._model)
+        layout = GradientLayout(self._model)
         size = layout.size + -layout.size % self._ranks
         key = draw_key().to(layout.device)
         self._copy_from_first_rank(key)
         seed = int(key)
+        before = _versions_of(self._model)
 
         def vector_of(shard: int) -> Tensor:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(seed + shard)
                 loss = loss_of(shard)
+                _refuse_other_parameters(loss, layout.parameters)
                 loss.backward()
+            _refuse_changes(before, _versions_of(self._model))
             return layout.take(loss, size)
 
         earlier = [parameter.grad for parameter in layout.parameters]

@@ -33,7 +33,7 @@ class SGD(Optimizer, torch.optim.SGD):
             return
         for parameter in dense:  # only the first step is not dampened
             state = self.state[parameter]
-            state.setdefault("step", int(state.get("momentum_buffer") is not None))
+            state["step"] = 0 if state.get("momentum_buffer") is None else state.get("step", 1)
         for step, members in self._cohorts(dense):
             self._update_together(group, members, step)
 

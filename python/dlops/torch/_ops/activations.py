@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._core import Activation
 from .._host import run
-from .library import gradient_of, new_like, one_of, operator, scope, widened
+from .library import axis_of, gradient_of, new_like, one_of, operator, scope, widened
 
 
 def _saves_input(activation: str) -> bool:
@@ -85,4 +85,5 @@ def log_softmax(input: Tensor, dim: int | None = None, dtype: torch.dtype | None
         return log_softmax(input.unsqueeze(0), dim, dtype).squeeze(0)
     if dim is None:
         dim = 0 if input.dim() in (1, 3) else 1
-    return _log_softmax(widened(input) if dtype is None else input.to(dtype), dim, scope())
+    x = widened(input) if dtype is None else input.to(dtype)
+    return _log_softmax(x, axis_of(x, dim), scope())

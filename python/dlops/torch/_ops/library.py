@@ -6,6 +6,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
 
 from ... import _settings
 from ..._errors import InvalidArgumentError, UnsupportedError
@@ -15,11 +16,32 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 Option = TypeVar("Option")
 MaybeTensor = TypeVar("MaybeTensor", Tensor, Tensor | None)
 
+FLOATS = (torch.float32, torch.float16, torch.bfloat16)
+
 library = torch.library.Library("dlops", "DEF")
 
 
 def _refuse_derivative(*_: object) -> NoReturn:
     raise UnsupportedError("dlops has no second derivatives")
+
+
+def _refuse_layout(*_: object) -> NoReturn:
+    raise UnsupportedError("dlops takes strided tensors, not sparse or nested ones")
+
+
+def _refuse_partly_meta(op: Any, args: Sequence[object]) -> None:
+    """One meta tensor sends the op to its fake, whose outputs would pass for results."""
+    tensors = [
+        (argument.name, leaf.device.type == "meta")
+        for argument, value in zip(op._schema.arguments, args, strict=True)
+        for leaf in tree_leaves(value)
+        if isinstance(leaf, Tensor) and argument.name != "key"
+    ]
+    meta = [name for name, is_meta in tensors if is_meta]
+    if 0 < len(meta) < len(tensors):
+        raise InvalidArgumentError(
+            f"{op._opname}: {meta[0]} is on the meta device, but not all are"
+        )
 
 
 def operator(
@@ -43,9 +65,15 @@ def operator(
                     torch.autograd.graph.increment_version(args[at])
             return kernel(*args)
 
-        for key in ("CPU", "CUDA"):
-            library.impl(name, writing_kernel if written else kernel, key)
-        torch.library.register_fake(op, lambda *args: kernel(*args[:-1], SHAPES_ONLY), lib=library)
+        def fake(*args: Any) -> Any:
+            _refuse_partly_meta(op, args)
+            return kernel(*args[:-1], SHAPES_ONLY)
+
+        for device in ("CPU", "CUDA"):
+            library.impl(name, writing_kernel if written else kernel, device)
+            for layout in ("Sparse", "SparseCsr", "NestedTensor"):
+                library.impl(name, _refuse_layout, layout + device)
+        torch.library.register_fake(op, fake, lib=library)
         if is_backward:
             torch.library.register_autograd(op, _refuse_derivative, lib=library)
         return cast(Kernel, op)
@@ -79,6 +107,8 @@ def gradient_of(op: Any, save: Callable[[Any, Any, Any], None]) -> Callable[[Ker
 def scope() -> str:
     if forward_ad._current_level >= 0:  # PyTorch would drop the tangents silently
         raise UnsupportedError("dlops has no forward-mode derivatives")
+    if torch._C._are_functorch_transforms_active():
+        raise UnsupportedError("dlops does not run under torch.func's transforms")
     return _settings.scope()
 
 
@@ -105,19 +135,35 @@ def spread(gradients: Iterable[Tensor], wanted: Iterable[bool]) -> list[Tensor |
     return [next(remaining) if is_wanted else None for is_wanted in wanted]
 
 
+def axis_of(x: Tensor, dim: int) -> int:
+    rank = max(x.dim(), 1)
+    if not -rank <= dim < rank:
+        raise IndexError(f"dim {dim} is out of range for a tensor of {x.dim()} dimensions")
+    return dim % rank
+
+
 def one_of(argument: str, name: str, options: dict[str, Option]) -> Option:
     if name not in options:
         raise InvalidArgumentError(f"{argument} must be one of {', '.join(options)}, not {name!r}")
     return options[name]
 
 
-def _autocast(tensor: MaybeTensor, dtype: torch.dtype | None) -> MaybeTensor:
-    if tensor is None or tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16):
-        return tensor
+def _is_autocast(tensor: Tensor) -> bool:
     kind = tensor.device.type
-    if kind not in ("cpu", "cuda") or not torch.is_autocast_enabled(kind):
+    return kind in ("cpu", "cuda") and tensor.dtype in FLOATS and torch.is_autocast_enabled(kind)
+
+
+def _autocast(tensor: MaybeTensor, dtype: torch.dtype | None) -> MaybeTensor:
+    if tensor is None or not _is_autocast(tensor):
         return tensor
-    return tensor.to(dtype or torch.get_autocast_dtype(kind))
+    return tensor.to(dtype or torch.get_autocast_dtype(tensor.device.type))
+
+
+def check_factors(op: str, x: Tensor, weights: Iterable[Tensor]) -> None:
+    """Only under autocast may a weight have another dtype than its input, to which it is cast."""
+    for weight in weights:
+        if weight.dtype != x.dtype and not (_is_autocast(x) and _is_autocast(weight)):
+            raise InvalidArgumentError(f"{op}: the factors are {x.dtype} and {weight.dtype}")
 
 
 def narrowed(tensor: MaybeTensor) -> MaybeTensor:

@@ -103,6 +103,10 @@ def _loss_gradient(ctx: Any, grad: Tensor) -> list[Tensor | None]:
     return spread(_loss_backward(grad, wanted, *ctx.saved_tensors, *ctx.options), wanted)
 
 
+def _as_factor(weight: Tensor | None) -> Tensor | None:
+    return weight if weight is None or weight.is_floating_point() else weight.float()
+
+
 def _apply(
     op: str,
     x: Tensor,
@@ -117,8 +121,8 @@ def _apply(
     return _loss(
         widened(x),
         target.long() if target.dtype == torch.uint8 else widened(target),
-        widened(weight),
-        widened(pos_weight),
+        _as_factor(weight),
+        _as_factor(pos_weight),
         op,
         reduction,
         ignore_index,
@@ -174,14 +178,16 @@ def binary_cross_entropy_with_logits(
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     """`torch.nn.functional.mse_loss`."""
+    input = widened(input)
     if not target.is_floating_point():
         target = target.to(input.dtype)
     if input.shape != target.shape:
         shape = torch.broadcast_shapes(input.shape, target.shape)
-        warnings.warn(
-            f"mse_loss broadcasts an input of shape {list(input.shape)} and a target of shape "
-            f"{list(target.shape)}, which is usually a mistake",
-            stacklevel=2,
-        )
+        if not torch.compiler.is_compiling():
+            warnings.warn(
+                f"mse_loss broadcasts an input of shape {list(input.shape)} and a target of shape "
+                f"{list(target.shape)}, which is usually a mistake",
+                stacklevel=2,
+            )
         input, target = broadcast_to(input, shape), broadcast_to(target, shape)
     return _apply("MseLoss", input, target, reduction)

@@ -6,8 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._errors import UnsupportedError
 from .._host import run
-from .library import gradient_of, narrowed, new_gradients, operator, present, scope, spread
+from .library import (
+    check_factors,
+    gradient_of,
+    narrowed,
+    new_gradients,
+    operator,
+    present,
+    scope,
+    spread,
+)
 from .random import key_fields, key_for
 
 
@@ -32,7 +42,10 @@ class _Network:
         self.inputs = x.shape[-1]
         self.fields = {
             "x": x,
-            "weights": self.by_cell(weights),
+            # As in a linear layer, each pass casts for itself under autocast.
+            "weights": self.by_cell(
+                [each.to(x.dtype) if each.dim() == 2 else each for each in weights]
+            ),
             "bidirectional": bidirectional,
             "batch_first": batch_first,
         }
@@ -148,13 +161,15 @@ def _lstm_backward(
 def _save_lstm(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor, Tensor, Tensor]) -> None:
     x, h0, c0, weights, lengths, key = inputs[:6]
     ctx.save_for_backward(output[0], output[3], x, h0, c0, lengths, key, *weights)
-    ctx.options = inputs[6:11]
+    ctx.options, ctx.has_saved = inputs[6:11], inputs[11]
     ctx.mark_non_differentiable(output[3])
     ctx.set_materialize_grads(False)
 
 
 @gradient_of(_lstm, _save_lstm)
 def _lstm_gradient(ctx: Any, *grads: Tensor | None) -> list[object]:
+    if not ctx.has_saved:
+        raise UnsupportedError("this LSTM was traced without gradients, so it has saved nothing")
     tensors = ctx.saved_tensors
     wanted = [*ctx.needs_input_grad[:3], *ctx.needs_input_grad[3]]
     arguments = (*grads[:3], wanted, *tensors[:7], tensors[7:], *ctx.options, ctx.scope)
@@ -175,12 +190,12 @@ def lstm(
     dropout: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Gives y, hn and cn. The last has the dtype of c0, or else that of y."""
+    check_factors("LSTM", x, weights)
     x = narrowed(x)
     h0, c0 = (None, None) if state is None else (narrowed(state[0]), state[1])
     cell_dtype = x.dtype if c0 is None else c0.dtype
     if c0 is not None and c0.element_size() == 2:
         c0 = c0.float()
-    weights = [narrowed(weight) for weight in weights]
     inputs = present([x, h0, c0, *weights])
     saves = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
     key = key_for(x.device) if dropout != 0 else None

@@ -1,7 +1,6 @@
 """Linear layers and matrix products."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,49 +8,59 @@ from torch import Tensor
 
 from ..._errors import InvalidArgumentError
 from .._host import run
-from .library import gradient_of, narrowed, new_gradients, operator, present, scope, spread
+from .library import check_factors, gradient_of, narrowed, operator, present, scope, spread
 from .sums import sum_to
+
+# Under autocast each pass casts the weight for itself. No copy is saved, however often the layer
+# runs, and the gradient keeps the weight's dtype.
 
 
 @operator()
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, scope: str) -> Tensor:
     y = x.new_empty((*x.shape[:-1], *weight.shape[:1]))
-    run("DenseForward", scope, x=x, weight=weight, bias=bias, y=y)
+    run("DenseForward", scope, x=x, weight=weight.to(x.dtype), bias=bias, y=y)
     return y
 
 
 @operator(is_backward=True)
 def _linear_backward(
-    grad: Tensor, x: Tensor, weight: Tensor, bias: Tensor | None, wanted: Sequence[bool], scope: str
+    grad: Tensor,
+    x: Tensor | None,
+    weight: Tensor | None,
+    wants_bias: bool,
+    dtype: torch.dtype,
+    scope: str,
 ) -> list[Tensor]:
-    grad_x, grad_weight, grad_bias = new_gradients((x, weight, bias), wanted)
-    run(
-        "DenseBackward",
-        scope,
-        x=x,
-        weight=weight,
-        grad_y=grad,
-        grad_x=grad_x,
-        grad_weight=grad_weight,
-        grad_bias=grad_bias,
-    )
-    return present((grad_x, grad_weight, grad_bias))
+    """Each factor that is given brings the other's gradient. `dtype` is the parameters'."""
+    outputs = grad.shape[-1]
+    gradients = {
+        "grad_x": None if weight is None else grad.new_empty((*grad.shape[:-1], weight.shape[1])),
+        "grad_weight": None if x is None else grad.new_empty((outputs, x.shape[-1]), dtype=dtype),
+        "grad_bias": grad.new_empty(outputs, dtype=dtype) if wants_bias else None,
+    }
+    factor = None if weight is None else weight.to(grad.dtype)
+    run("DenseBackward", scope, x=x, weight=factor, grad_y=grad, **gradients)
+    return present(gradients.values())
 
 
-def _save_tensors(ctx: Any, inputs: Any, output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:-1])
+def _save_factors(ctx: Any, inputs: Any, output: Tensor) -> None:
+    first, second = inputs[:2]
+    wants_first, wants_second = ctx.needs_input_grad[:2]
+    ctx.save_for_backward(first if wants_second else None, second if wants_first else None)
+    ctx.shapes, ctx.dtype = (first.shape, second.shape), second.dtype
 
 
-@gradient_of(_linear, _save_tensors)
+@gradient_of(_linear, _save_factors)
 def _linear_gradient(ctx: Any, grad: Tensor) -> list[Tensor | None]:
-    x, weight, bias = ctx.saved_tensors
+    x, weight = ctx.saved_tensors
     wanted = ctx.needs_input_grad[:3]
-    return spread(_linear_backward(grad, x, weight, bias, wanted, ctx.scope), wanted)
+    return spread(_linear_backward(grad, x, weight, wanted[2], ctx.dtype, ctx.scope), wanted)
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`, with a weight of two axes."""
-    return _linear(narrowed(input), narrowed(weight), narrowed(bias), scope())
+    check_factors("linear", input, [weight])
+    return _linear(narrowed(input), weight, bias, scope())
 
 
 @operator()
@@ -64,13 +73,12 @@ def _matmul(a: Tensor, b: Tensor, scope: str) -> Tensor:
     return c
 
 
-@gradient_of(_matmul, _save_tensors)
+@gradient_of(_matmul, _save_factors)
 def _matmul_gradient(ctx: Any, grad: Tensor) -> list[Tensor | None]:
     a, b = ctx.saved_tensors
-    wants_a, wants_b = ctx.needs_input_grad[:2]
     return [
-        sum_to(_matmul(grad, b.mT, ctx.scope), a.shape, ctx.scope) if wants_a else None,
-        sum_to(_matmul(a.mT, grad, ctx.scope), b.shape, ctx.scope) if wants_b else None,
+        None if b is None else sum_to(_matmul(grad, b.mT, ctx.scope), ctx.shapes[0], ctx.scope),
+        None if a is None else sum_to(_matmul(a.mT, grad, ctx.scope), ctx.shapes[1], ctx.scope),
     ]
 
 
@@ -88,6 +96,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
         return matmul(rows, other).view(*input.shape[:-1], other.shape[-1])
     if input.dim() == 2 and other.dim() > 2 and input.requires_grad:
         return matmul(other.mT, input.mT).mT.contiguous()
+    check_factors("matmul", input, [other])
     return _matmul(narrowed(input), narrowed(other), scope())
 
 

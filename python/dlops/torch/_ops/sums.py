@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..._errors import InvalidArgumentError
 from .._host import run
-from .library import gradient_of, new_like, operator, scope, widened
+from .library import axis_of, gradient_of, new_like, operator, scope, widened
 
 
 @operator()
@@ -57,14 +57,10 @@ def broadcast_to(input: Tensor, shape: Sequence[int]) -> Tensor:
 
 def _axes_of(x: Tensor, dim: int | Sequence[int] | None) -> list[int]:
     named = [] if dim is None else list(dim) if isinstance(dim, Sequence) else [dim]
-    rank = max(x.dim(), 1)
-    for axis in named:
-        if not -rank <= axis < rank:
-            raise IndexError(f"dim {axis} is out of range for a tensor of {x.dim()} dimensions")
-    axes = [axis % rank for axis in named]
+    axes = [axis_of(x, each) for each in named]
     if len(set(axes)) < len(axes):
         raise InvalidArgumentError(f"dim {named} names an axis twice")
-    return axes or list(range(rank))
+    return axes or list(range(max(x.dim(), 1)))
 
 
 def _reduce(
