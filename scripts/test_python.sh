@@ -23,6 +23,7 @@ for requirement in "${requirements[@]}"; do
 done
 
 # Side by side, since most of the time goes to starting PyTorch, on one core.
+unset PYTHONDONTWRITEBYTECODE  # each start would take three times as long
 runs=()
 for python in "${pythons[@]}"; do
   OMP_WAIT_POLICY=passive "$python" -m pytest --tb=short >"$python.log" 2>&1 &
