@@ -1,5 +1,7 @@
 """Each layer's options, against float64."""
 
+import weakref
+
 import pytest
 import torch
 from reference import assert_matches, scattered, sweep
@@ -51,6 +53,40 @@ def test_embedding(device):
         options = {name: case[name] for name in ("padding_idx", "max_norm", "norm_type")}
         ids = torch.randint(11, case["shape"], dtype=case["dtype"])
         assert_matches(nn.Embedding(11, 7, **options, **case["form"]), [ids], device, case=case)
+
+
+class UsesItsTableOften(nn.Module):
+    def __init__(self, tied):
+        super().__init__()
+        self.table, self.bags = (
+            nn.Embedding(11, 7, sparse=True),
+            nn.EmbeddingBag(11, 7, sparse=True),
+        )
+        self.bags.weight, self.tied = self.table.weight, tied
+
+    def forward(self, ids):
+        uses = [self.table(row) for row in ids] + [self.bags(ids), self.table(ids[0]).detach()]
+        return torch.cat([*uses, self.table.weight] if self.tied else uses)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_sparse_gradients_of_many_uses(device, tied):
+    assert_matches(UsesItsTableOften(tied), [torch.randint(11, (90, 20))], device)
+
+
+def test_each_backward_pass_gets_only_its_own_sparse_gradients():
+    table = dlops.torch.Embedding(3, 1, sparse=True)
+    seen = []
+    table.weight.register_hook(lambda gradient: seen.append(gradient.to_dense().flatten().tolist()))
+    first, second, third = (table(torch.tensor(row)).sum() for row in range(3))
+    torch.autograd.grad(first + third, table.weight, retain_graph=True)
+    assert table.weight.grad is None
+    (second + third + table(torch.tensor(1)).sum()).backward()
+    assert seen == [[1, 0, 1], [0, 2, 1]]
+
+    weight = weakref.ref(table.weight)
+    del table, first, second, third
+    assert weight() is None
 
 
 def bags_of(form, dtype):

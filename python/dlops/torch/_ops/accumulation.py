@@ -1,48 +1,63 @@
-"""Makes a GPU add up a table's sparse gradients as the CPU does.
+"""Adds up the sparse gradients of a table's uses in dlops's order.
 
-Autograd adds those of several uses and of several backward passes. On the CPU that sums each row
-at once, but a GPU only joins the lists, and the grouping is lost.
+Autograd's own sum merges the rows on the CPU, and on a GPU only joins the lists, so that their
+grouping differs. The lookups therefore share one alias of the table, and leave their gradients with
+that alias's node, which passes on their sum.
 """
 
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._host import is_capturing
 from .tables import coalesce, sparse_tensor
 
-
-def add_in_turn(joined: Tensor) -> Tensor:
-    """Coalesces a table's gradient by adding each row's repeats one after the other."""
-    if is_capturing(joined.device):  # the host cannot wait; in float32, 64 repeats sum alike
-        return coalesce(joined)
-    ids, order = joined._indices()[0].sort(stable=True)
-    rows, places, counts = torch.unique_consecutive(ids, return_inverse=True, return_counts=True)
-    turns = torch.arange(len(ids), device=ids.device) - (counts.cumsum(0) - counts)[places]
-    total = joined._values().new_zeros((len(rows), joined.shape[1]))
-    for chosen in turns.argsort(stable=True).split_with_sizes(turns.bincount().tolist()):
-        total[places[chosen]] += joined._values()[order[chosen]]
-    return sparse_tensor(rows.unsqueeze(0), total, joined.shape, True)
+# By the table's id and the stream. An alias lives as long as a graph that uses it, and so does
+# its table.
+_aliases: weakref.WeakValueDictionary[object, Tensor] = weakref.WeakValueDictionary()
 
 
-def _summed(gradient: Tensor | None) -> Tensor | None:
-    is_joined = gradient is not None and gradient.is_sparse and not gradient.is_coalesced()
-    return add_in_turn(gradient) if gradient is not None and is_joined else gradient
+class _Collector(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, key: object) -> Tensor:
+        ctx.table, ctx.key = table, key
+        ctx.parts = defaultdict(list)  # by backward pass
+        ctx.set_materialize_grads(False)
+        return table.detach()
+
+    @staticmethod
+    def backward(ctx: Any, _: None) -> tuple[Tensor | None, None]:
+        _aliases.pop(ctx.key, None)
+        table, parts = ctx.table, ctx.parts.pop(torch._C._current_graph_task_id(), [])
+        earlier = table.grad if table.is_leaf else None
+        if earlier is not None and earlier.is_sparse and not earlier.is_coalesced():
+            table.grad = coalesce(earlier)  # so that adding this pass's gives a row two terms
+        if len(parts) < 2:
+            return (parts[0] if parts else None), None
+        indices = torch.cat([part._indices() for part in parts], dim=1)
+        values = torch.cat([part._values() for part in parts])
+        return coalesce(sparse_tensor(indices, values, table.shape, False)), None
 
 
-def watch_sums(table: Tensor, looked_up: Tensor) -> None:
-    """Coalesces both sides before autograd adds a pass's gradient to `table.grad`."""
-    assert looked_up.grad_fn is not None
-    receiver: Any = looked_up.grad_fn.next_functions[0][0]
-    if "dlops" in receiver.metadata:
-        return
-    receiver.metadata["dlops"] = True
-    leaf = table if table.is_leaf else None  # any other would keep its own node alive
+@torch.compiler.disable(reason="torch.compile takes no sparse gradients; use sparse=False")  # type: ignore[misc]
+def collect_gradient(look_up: Callable[[Tensor], Tensor], table: Tensor) -> Tensor:
+    """Calls an op whose first input is the table, and whose gradient for that is sparse."""
+    key = id(table), torch.cuda.current_stream(table.device).cuda_stream if table.is_cuda else None
+    alias = _aliases.get(key)
+    if alias is None or (alias.data_ptr(), alias.shape) != (table.data_ptr(), table.shape):
+        alias = _aliases[key] = _Collector.apply(table, key)  # type: ignore[no-untyped-call]
+    y = look_up(alias)
+    collector: Any = alias.grad_fn
 
-    def before_adding(gradients: tuple[Tensor | None, ...]) -> tuple[Tensor | None, ...]:
-        if leaf is not None and leaf.grad is not None:
-            leaf.grad = _summed(leaf.grad)
-        return tuple(map(_summed, gradients))
+    def hand_over(gradients: tuple[Tensor | None, ...], _: object) -> tuple[Tensor | None, ...]:
+        if gradients[0] is not None:
+            collector.parts[torch._C._current_graph_task_id()].append(gradients[0])
+        return None, *gradients[1:]
 
-    receiver.register_prehook(before_adding)
+    node: Any = y.grad_fn
+    node.register_hook(hand_over)
+    node.metadata["dlops alias"] = alias
+    return y

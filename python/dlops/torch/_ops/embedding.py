@@ -9,7 +9,7 @@ from torch import Tensor
 from ..._core import BagMode
 from ..._errors import InvalidArgumentError
 from .._host import run
-from .accumulation import watch_sums
+from .accumulation import collect_gradient
 from .library import gradient_of, new_gradients, one_of, operator, present, scope
 from .tables import embedding_backward, new_table_gradient, table_gradient
 
@@ -36,19 +36,11 @@ def _check_and_renorm(
         _embedding_renorm_(weight.detach(), ids, max_norm, norm_type, scope())
 
 
-@torch.compiler.disable(reason="torch.compile takes no sparse gradients; use sparse=False")  # type: ignore[misc]
-def _with_sparse_gradient(look_up: Callable[[], Tensor], weight: Tensor) -> Tensor:
-    y = look_up()
-    if weight.is_cuda:
-        watch_sums(weight, y)
-    return y
-
-
-def _apply(look_up: Callable[[], Tensor], weight: Tensor, sparse: bool) -> Tensor:
+def _apply(look_up: Callable[[Tensor], Tensor], weight: Tensor, sparse: bool) -> Tensor:
     if sparse and weight.requires_grad and torch.is_grad_enabled():
-        y: Tensor = _with_sparse_gradient(look_up, weight)
+        y: Tensor = collect_gradient(look_up, weight)
         return y
-    return look_up()
+    return look_up(weight)
 
 
 @operator()
@@ -88,7 +80,7 @@ def embedding(
     """`torch.nn.functional.embedding`."""
     _check_and_renorm(weight, input, padding_idx, max_norm, norm_type)
     options = padding_idx, scale_grad_by_freq, sparse, scope()
-    return _apply(lambda: _embedding(weight, input, *options), weight, sparse)
+    return _apply(lambda table: _embedding(table, input, *options), weight, sparse)
 
 
 @operator()
@@ -198,5 +190,5 @@ def embedding_bag(
         per_sample_weights = None if per_sample_weights is None else per_sample_weights.values()
     _check_and_renorm(weight, input, padding_idx, max_norm, norm_type)
     options = mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, scope()
-    arguments = weight, per_sample_weights, input, offsets, *options
-    return _apply(lambda: _embedding_bag(*arguments)[0], weight, sparse)
+    arguments = per_sample_weights, input, offsets, *options
+    return _apply(lambda table: _embedding_bag(table, *arguments)[0], weight, sparse)
