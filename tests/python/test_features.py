@@ -95,6 +95,17 @@ def test_compiled_with_changing_sizes(device, compiled):
         )
 
 
+def test_compiled_on_a_packed_sequence(device, compiled):
+    lstm = dlops.torch.LSTM(3, 4, bidirectional=True, device=device)
+    x = torch.randn(5, 3, 3, device=device)
+    packed = torch.nn.utils.rnn.pack_padded_sequence(x, [2, 5, 3], enforce_sorted=False)
+    found, wanted = (
+        loss_and_gradients(lstm, lambda run=run: run(packed)[0].data.sum())
+        for run in (compiled(lstm, backend="aot_eager"), lstm)
+    )
+    assert_same_bits(found, wanted)
+
+
 def test_compiled_recomputation(device, compiled):
     def wrap(model):
         return compiled(
