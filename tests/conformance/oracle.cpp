@@ -28,7 +28,12 @@ std::optional<double> contracts_slack(const AnyOp& op, const Precision& precisio
   if (name_of(op).starts_with("Lstm")) on_the_way = precision.dtype_of("y");
   if (name_of(op) == FillUniform::name) on_the_way = precision.dtype_of("out");
   if (name_of(op) == DenseBackward::name && is_hopper) on_the_way = precision.dtype;
-  if (on_the_way == DType::f16) return std::nullopt;
+  if (on_the_way == DType::f16) {
+    // ReLU passes a gradient on as it is, so nothing becomes subnormal.
+    const auto* const dense = std::get_if<DenseBackward>(&op);
+    if (dense == nullptr || dense->activation > Activation::relu) return std::nullopt;
+    return accurate_slack * 0x1p12;
+  }
   if (on_the_way == DType::bf16) return accurate_slack * 0x1p15;
   // The bounds count on errors that average out, which truncation and coarse values do less.
   return is_narrow(precision.dtype) ? 4 * accurate_slack : accurate_slack;
