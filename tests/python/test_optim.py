@@ -135,6 +135,21 @@ def test_a_copy_goes_on_alike_and_alone(device):
     assert dlops.torch.checksum(model, optimizer) == dlops.torch.checksum(twin_model, twin)
 
 
+def test_a_16_bit_gradient_steps_alike_whether_joined_or_merged():
+    values = torch.randn(2, 500).bfloat16()
+    joined = torch.sparse_coo_tensor([[0, 0]], values, (1, 500))
+    merged = torch.sparse_coo_tensor([[0]], values[:1] + values[1:], (1, 500))
+
+    def stepped(gradient):
+        weight = nn.Parameter(torch.zeros(1, 500, dtype=torch.bfloat16))
+        weight.grad = gradient
+        optimizer = optim.Adagrad([weight])
+        optimizer.step()
+        return dlops.torch.checksum(weight, optimizer)
+
+    assert stepped(joined) == stepped(merged)
+
+
 def test_a_schedule_may_round_below_zero():
     def trained(of):
         optimizer = of.SGD(new_parameters(), lr=1e-3)

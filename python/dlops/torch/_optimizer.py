@@ -15,7 +15,7 @@ from torch import Tensor
 from .._errors import UnsupportedError
 from ._host import is_capturing
 from ._ops.library import FLOATS, scope
-from ._ops.tables import rows_of, to_dense
+from ._ops.tables import coalesce, rows_of, to_dense
 from ._ops.updates import update_rows_
 
 Group = dict[str, Any]
@@ -141,7 +141,10 @@ class Optimizer(torch.optim.Optimizer):
         numbers: Sequence[float] = (),
         step: Tensor | None = None,
     ) -> None:
-        ids, values, rows = rows_of(gradient_of(parameter))
+        gradient = gradient_of(parameter)
+        if gradient.dtype != torch.float32 and not gradient.is_coalesced():
+            gradient = coalesce(gradient)  # rounds the sums, as the CPU has while accumulating
+        ids, values, rows = rows_of(gradient)
         weight, *tables = (each.view(rows, values.shape[1]) for each in (parameter, *tables))
         rate, lr = rate_of(group, parameter)
         maximize = group["maximize"]
