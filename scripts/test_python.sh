@@ -11,7 +11,8 @@ install_packages "${test_packages[@]}"
 cd "$root"
 wheels=$python_folder/wheels
 rm -rf "$wheels"
-CMAKE_ARGS="${*@Q}" CCACHE_BASEDIR=$python_folder/cmake \
+# The compiler gets the name that CMake would give it, which ccache goes by.
+CXX=${CXX:-c++} CMAKE_ARGS="${*@Q}" CCACHE_BASEDIR=$python_folder/cmake \
   python_tool pip wheel --quiet --no-deps --wheel-dir "$wheels" -Cbuild-dir="$python_folder/cmake" .
 
 read -ra requirements <<<"${DLOPS_TORCH:-$oldest_torch torch}"
