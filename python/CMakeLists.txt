@@ -14,6 +14,8 @@ set_property(TARGET dlops PROPERTY SOVERSION)
 get_property(vendor_folders TARGET dlops PROPERTY INSTALL_RPATH)
 set_property(TARGET dlops PROPERTY INSTALL_RPATH "$ORIGIN" ${vendor_folders})
 set_property(TARGET _core PROPERTY INSTALL_RPATH "$ORIGIN/lib")
+# So that another libdlops on LD_LIBRARY_PATH does not come first.
+target_link_options(_core PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _core LIBRARY DESTINATION dlops COMPONENT python)
 install(TARGETS dlops LIBRARY DESTINATION dlops/lib COMPONENT python)
 install(CODE "set(library \"$<TARGET_FILE:dlops>\")" COMPONENT python)

@@ -13,7 +13,8 @@ def test_it_is_typed_and_has_one_version():
     assert dlops.__version__ == importlib.metadata.version("dlops")
 
 
-def test_it_loads_nothing_of_the_systems_but_the_c_and_cpp_run_times():
+def test_it_loads_nothing_of_the_systems_but_the_c_and_cpp_run_times(tmp_path):
+    (tmp_path / "libdlops.so").write_text("another build")
     script = """
 def libraries():
     return {line.split()[-1] for line in open("/proc/self/maps") if "/lib" in line}
@@ -21,7 +22,7 @@ before = libraries()
 import dlops
 print(*libraries() - before)
 """
-    loaded = [Path(file) for file in output_of("-c", script).split()]
+    loaded = [Path(file) for file in output_of("-c", script, LD_LIBRARY_PATH=str(tmp_path)).split()]
     assert FOLDER / "lib" / "libdlops.so" in loaded
     outside = {file.name.split(".")[0] for file in loaded if not file.is_relative_to(FOLDER)}
     assert {name for name in outside if name.startswith("lib")} <= {"libstdc++", "libgcc_s", "libm"}
