@@ -56,16 +56,20 @@ class Meter {
 void measure_lists(Meter& meter, int count) {
   std::vector<dlops::SgdParameter> sgd;
   std::vector<dlops::AdamWParameter> adamw;
+  std::vector<dlops::AdagradParameter> adagrad;
   std::vector<dlops::TensorView> gradients;
   for (int index = 0; index < count; ++index) {
     const dlops::TensorView weight = meter.tensor({4});
     const dlops::TensorView gradient = gradients.emplace_back(meter.tensor({4}));
     sgd.push_back({weight, gradient});
     adamw.push_back({weight, gradient, meter.tensor({4}), meter.tensor({4})});
+    adagrad.push_back({weight, gradient, meter.tensor({4})});
   }
   meter.measure(dlops::Sgd{.parameters = sgd}, 2 * count);
   meter.measure(dlops::AdamW{.parameters = adamw, .step = meter.tensor({}, dlops::DType::i64)},
                 (4 * count) + 1);
+  meter.measure(dlops::Adagrad{.parameters = adagrad, .step = meter.tensor({}, dlops::DType::i64)},
+                (3 * count) + 1);
   meter.measure(dlops::ClipGradNorm{.gradients = gradients}, count);
 }
 
@@ -106,6 +110,22 @@ void measure_lstm(Meter& meter) {
                 15);
 }
 
+void measure_functions(Meter& meter) {
+  const auto matrix = [&] { return meter.tensor({4, 4}); };
+  const dlops::TensorView x = matrix(), y = matrix(), grad_x = matrix(), loss = meter.tensor({});
+  constexpr auto tanh = dlops::Activation::tanh;
+  meter.measure(dlops::ActivationForward{x, y, tanh}, 2);
+  meter.measure(
+      dlops::ActivationBackward{.y = y, .grad_y = x, .grad_x = grad_x, .activation = tanh}, 3);
+  meter.measure(dlops::LogSoftmaxForward{x, y}, 2);
+  meter.measure(dlops::LogSoftmaxBackward{y, x, grad_x}, 3);
+  meter.measure(dlops::Sum{x, meter.tensor({4})}, 2);
+  meter.measure(dlops::NllLoss{x, meter.tensor({4}, dlops::DType::i64), loss, grad_x}, 4);
+  meter.measure(dlops::BceWithLogits{x, y, loss, grad_x}, 4);
+  meter.measure(dlops::Fill{y}, 1);
+  meter.measure(dlops::Checksum{x, meter.tensor({}, dlops::DType::i64)}, 2);
+}
+
 void measure_ops(Meter& meter) {
   const auto matrix = [&] { return meter.tensor({4, 4}); };
   const dlops::TensorView x = matrix(), weight = matrix(), y = matrix(), grad_x = matrix();
@@ -140,6 +160,7 @@ void run(const Flags& flags, Report& report) {
   report.device = dlops::device_name(launch_device());
   Meter meter{launch_device(), flags.rounds, report};
   measure_ops(meter);
+  measure_functions(meter);
   measure_embeddings(meter);
   measure_lstm(meter);
 }

@@ -7,19 +7,34 @@ namespace dlops::core {
 
 namespace {
 
-constexpr std::size_t max_list_size = 1 << 24;
 /// More than any op has fields. It keeps a list of interleaved views from taking quadratic time.
 constexpr std::ptrdiff_t most_neighbours = 16;
 constinit const Layout single_element;
 
 }  // namespace
 
-void Checker::enter_list(const char* list, std::size_t index) {
-  if (index >= max_list_size) {
-    throw_invalid(list, fmt::format("may hold at most {} tensors", max_list_size));
+void Checker::refuse_long_list(const char* list) const {
+  throw_invalid(list, fmt::format("may hold at most {} tensors", max_list_size));
+}
+
+void Checker::refuse_shape(const char* field, const Layout& layout, const Dims& expected) const {
+  fail(field, "has shape {}, but the other arguments call for {}", to_string(layout.shape()),
+       to_string(expected));
+}
+
+void Checker::refuse_integers(const char* field, DType dtype) const {
+  fail(field, "must hold floating-point numbers, not {}", to_string(dtype));
+}
+
+void Checker::refuse_device(const char* field, Device device) const {
+  fail(field, "is on {}, but the stream is on {}", to_string(device), to_string(device_));
+}
+
+void Checker::refuse_repeats(const char* field, const Layout& layout) const {
+  if (provably_repeats_an_element(layout)) {
+    fail(field, "overlaps itself: it has shape {} and strides {}", to_string(layout.shape()),
+         to_string(layout.strides()));
   }
-  list_ = list;
-  index_ = static_cast<std::int32_t>(index);
 }
 
 void Checker::broadcasts(const char* field, const Layout& layout, const char* other,
@@ -94,20 +109,24 @@ void Checker::add_viewed(const ViewedValue& value) {
 
 void Checker::add(const char* field, const void* data, DType dtype, const Layout& layout,
                   Device device, Access access, Holder holder) {
-  if (device != device_) {
-    fail(field, "is on {}, but the stream is on {}", to_string(device), to_string(device_));
-  }
+  if (device != device_) refuse_device(field, device);
   if (layout.numel() == 0) return;
-  if (access != Access::read && !layout.contiguous() && provably_repeats_an_element(layout)) {
-    fail(field, "overlaps itself: it has shape {} and strides {}", to_string(layout.shape()),
-         to_string(layout.strides()));
-  }
+  if (access != Access::read && !layout.contiguous()) refuse_repeats(field, layout);
   const auto bytes = static_cast<std::int64_t>(size_of(dtype));
   const auto address = reinterpret_cast<std::uintptr_t>(data);
-  footprints_.push_back({address + (layout.lowest_offset() * bytes),
-                         address + ((layout.highest_offset() + 1) * bytes), &layout,
-                         static_cast<std::uint8_t>(bytes), dtype, access, index_, list_, field,
-                         nullptr, nullptr, holder});
+  // Assigned, since push_back would copy it from the stack and stall on the fresh stores.
+  footprints_.emplace_back() = {address + (layout.lowest_offset() * bytes),
+                                address + ((layout.highest_offset() + 1) * bytes),
+                                &layout,
+                                static_cast<std::uint8_t>(bytes),
+                                dtype,
+                                access,
+                                index_,
+                                list_,
+                                field,
+                                nullptr,
+                                nullptr,
+                                holder};
 }
 
 void Checker::in_place(const ConstTensorView& input, const Layout& output) {
@@ -134,7 +153,7 @@ void Checker::scratch(std::span<std::byte> memory) {
 void Checker::finish(ByAddress& sorted) {
   sorted.clear();
   for (const Footprint& footprint : footprints_) sorted.emplace_back(footprint.begin, &footprint);
-  std::sort(sorted.begin(), sorted.end());
+  if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
   for (auto lower = sorted.begin(); lower != sorted.end(); ++lower) {
     const Footprint& first = *lower->second;
     const auto last = lower + std::min(sorted.end() - lower, most_neighbours);

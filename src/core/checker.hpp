@@ -48,7 +48,11 @@ class Checker {
   }
 
   /// Until `leave_list`, fields belong to this element of a list.
-  void enter_list(const char* list, std::size_t index);
+  void enter_list(const char* list, std::size_t index) {
+    if (index >= max_list_size) refuse_long_list(list);
+    list_ = list;
+    index_ = static_cast<std::int32_t>(index);
+  }
   void leave_list() { index_ = -1; }
 
   /// These check presence and device, and note the memory for `finish`. They return `present()`.
@@ -92,9 +96,7 @@ class Checker {
 
   template <class Void>
   void real(const char* field, const BasicView<Void>& view) const {
-    if (is_integer(view.dtype())) {
-      fail(field, "must hold floating-point numbers, not {}", to_string(view.dtype()));
-    }
+    if (is_integer(view.dtype())) refuse_integers(field, view.dtype());
   }
   template <class Void>
   void real(const char* field, const BasicView<Void>& view, const Dims& expected) const {
@@ -103,10 +105,7 @@ class Checker {
   }
 
   void shape(const char* field, const Layout& layout, const Dims& expected) const {
-    if (layout.shape() != expected) {
-      fail(field, "has shape {}, but the other arguments call for {}", to_string(layout.shape()),
-           to_string(expected));
-    }
+    if (layout.shape() != expected) refuse_shape(field, layout, expected);
   }
   /// Refuses a shape that does not broadcast to that of the argument `other`.
   void broadcasts(const char* field, const Layout& layout, const char* other,
@@ -176,6 +175,16 @@ class Checker {
   [[nodiscard]] static std::string name(const char* list, std::int32_t index, const char* field);
 
  private:
+  static constexpr std::size_t max_list_size = 1 << 24;
+
+  // These messages are built out of line, so that the checks that every view meets stay small.
+  [[noreturn]] void refuse_long_list(const char* list) const;
+  [[noreturn]] void refuse_shape(const char* field, const Layout& layout,
+                                 const Dims& expected) const;
+  [[noreturn]] void refuse_integers(const char* field, DType dtype) const;
+  [[noreturn, gnu::noinline]] void refuse_device(const char* field, Device device) const;
+  [[gnu::noinline]] void refuse_repeats(const char* field, const Layout& layout) const;
+
   static Access access_of(const TensorView& /*view*/) { return Access::overwrite; }
   static Access access_of(const Gradient& gradient) {
     return gradient.accumulate ? Access::update : Access::overwrite;

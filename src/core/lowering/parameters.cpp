@@ -84,7 +84,7 @@ void write_back(const OptimizerParameter& parameter, const Parameter& packed,
 }
 
 Parameter pack(const TensorView& gradient, StoredParameter& stored, Workspace& workspace) {
-  stored.gradient = address_of(gradient, false, workspace);
+  stored = {address_of(gradient, false, workspace), {}};
   return {gradient.numel(), if_f32(stored.gradient), nullptr, nullptr, nullptr, nullptr};
 }
 
@@ -148,9 +148,10 @@ void lower_parameters(const Op& op, Workspace workspace,
   std::vector<Parameter>& packed = workspace.stream().parameters;
   std::vector<StoredParameter>& stored = workspace.stream().stored_parameters;
   const auto list = list_of(op);
-  packed.clear();
-  stored.clear();
-  for (const auto& item : list) packed.push_back(pack(item, stored.emplace_back(), workspace));
+  packed.resize(list.size());
+  stored.resize(list.size());
+  for (std::size_t index = 0; index < list.size(); ++index)
+    packed[index] = pack(list[index], stored[index], workspace);
   compute(op, packed, workspace);
   if (workspace.sizing()) return;
   for (std::size_t index = 0; index < list.size(); ++index)

@@ -17,7 +17,8 @@ using GradZStep = std::function<void(const numerics::MixedActivationGradient&, W
 /// The stride of an axis, counted from the end. One of size 1 may have any; 0 keeps that from
 /// steering a choice of kernel.
 inline std::int64_t step_along(const Layout& layout, int axis) {
-  return axis < -layout.rank() || layout.size(axis) == 1 ? 0 : layout.stride(axis);
+  const int index = layout.rank() + axis;
+  return index < 0 || layout.shape()[index] == 1 ? 0 : layout.strides()[index];
 }
 
 template <class Void>

@@ -57,8 +57,7 @@ class Chunks {
   template <class Body>
   void for_each(const Body& body) const {
     parallel_for(threads_, count_, [&](std::int64_t chunk, int) {
-      const std::int64_t* start =
-          std::upper_bound(starts_, starts_ + parameters_.size(), chunk) - 1;
+      const std::int64_t* const start = start_before(chunk);
       const Parameter& parameter = parameters_[start - starts_];
       const std::int64_t begin = (chunk - *start) * task_elements;
       body(Chunk{parameter, stored_[start - starts_], chunk, begin,
@@ -67,6 +66,13 @@ class Chunks {
   }
 
  private:
+  [[nodiscard]] const std::int64_t* start_before(std::int64_t chunk) const {
+    // Among small tensors a chunk's number is its tensor's, and the search would be half its time.
+    if (chunk < std::ssize(parameters_) && starts_[chunk] <= chunk && chunk < starts_[chunk + 1])
+      return starts_ + chunk;
+    return std::upper_bound(starts_, starts_ + parameters_.size(), chunk) - 1;
+  }
+
   core::Parameters parameters_;
   std::span<const StoredParameter> stored_;
   std::int64_t* starts_;

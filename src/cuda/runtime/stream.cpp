@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <limits>
 
 #include "core/log.hpp"
 #include "core/lowering/copy.hpp"
@@ -228,12 +227,9 @@ void CudaStream::copy(const ConstTensorView& source, const TensorView& destinati
   cuda::copy(Copy{source, destination}, *this);
 }
 
-dim3 CudaStream::grid_of(std::int64_t blocks) {
-  if (blocks > std::numeric_limits<int>::max()) {
-    throw Unsupported(
-        fmt::format("the problem needs {} blocks of threads, past CUDA's limit", blocks));
-  }
-  return {static_cast<unsigned>(blocks)};
+void CudaStream::refuse_grid(std::int64_t blocks) {
+  throw Unsupported(
+      fmt::format("the problem needs {} blocks of threads, past CUDA's limit", blocks));
 }
 
 CUfunction CudaStream::function_of(const void* kernel, bool has_dynamic_memory) const {

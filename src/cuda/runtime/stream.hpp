@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -98,7 +99,10 @@ class CudaStream final : public detail::StreamState {
   [[nodiscard]] bool launch_at_once(const void* kernel, dim3 grid, int block_threads,
                                     int shared_bytes, void** arguments) const;
 
-  static dim3 grid_of(std::int64_t blocks);
+  static dim3 grid_of(std::int64_t blocks) {
+    if (blocks > std::numeric_limits<int>::max()) refuse_grid(blocks);
+    return {static_cast<unsigned>(blocks)};
+  }
 
   /// A grid for a kernel that strides over `tasks`: enough blocks to fill the GPU, and no more.
   [[nodiscard]] std::int64_t resident_blocks(std::int64_t tasks, int per_multiprocessor = 8) const {
@@ -111,6 +115,7 @@ class CudaStream final : public detail::StreamState {
   std::shared_ptr<void> blas, dnn;
 
  private:
+  [[noreturn]] static void refuse_grid(std::int64_t blocks);
   void release_unreleased();
   /// Only while no other thread can begin to capture the stream.
   void wait() const;
