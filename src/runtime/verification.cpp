@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <charconv>
-#include <cmath>
 #include <map>
 
 #include "core/checker.hpp"
@@ -53,18 +52,20 @@ const std::string& description_of(std::string_view op, std::string_view kernel, 
 /// before each step.
 class Outputs {
  public:
-  explicit Outputs(const Stream& stream) : stream_(stream.state()) {
+  Outputs(const Stream& stream, std::span<const core::Footprint> footprints)
+      : turn_(stream), stream_(stream.state()) {
     std::int64_t bytes = 0;
-    for (const core::Footprint& output : stream_.footprints()) {
+    for (const core::Footprint& output : footprints) {
       if (output.is_result()) bytes += room_for(output) * (is_packed(output) ? 2 : 1);
       if (gathers(output) && !output.only_rows->contiguous() && !ids_.present()) {
         ids_ = Tensor(output.only_rows->shape(), output.only_rows->dtype(), stream);
         stream_.copy(*output.only_rows, ids_);
       }
     }
-    memory_ = Tensor({bytes / 8}, DType::i64, stream);
-    next_ = static_cast<std::byte*>(memory_.data());
-    for (const core::Footprint& output : stream_.footprints()) {
+    if (bytes > most_kept_bytes) memory_ = Tensor({bytes / 8}, DType::i64, stream);
+    next_ = memory_.present() ? static_cast<std::byte*>(memory_.data()) : stream_.scratch(bytes);
+    all_.reserve(footprints.size());
+    for (const core::Footprint& output : footprints) {
       if (output.is_result() && elements_of(output) > 0) add(output);
     }
   }
@@ -87,6 +88,9 @@ class Outputs {
   }
 
  private:
+  /// The stream keeps this much as scratch. Going to the pool would be a small call's main cost.
+  static constexpr std::int64_t most_kept_bytes = 8 << 20;
+
   struct Strided {
     TensorView view, packed;
     bool updated;
@@ -130,6 +134,7 @@ class Outputs {
     if (updated) updated_.push_back(all_.back());
   }
 
+  core::StreamTurn turn_;  ///< its scratch is neither the call's nor that of the ops inside it
   detail::StreamState& stream_;
   Tensor memory_, ids_;
   std::byte* next_ = nullptr;
@@ -158,14 +163,14 @@ bool core::is_chosen_for_verification(detail::StreamState& stream) {
   if (fraction == 0) return false;
   // Steps of the golden ratio round a circle. Unlike every n-th call, they reach each op of a loop.
   const std::uint64_t phase = stream.ledger->verification_phase += 0x9e3779b97f4a7c15;
-  return std::ldexp(static_cast<double>(phase >> 11), -53) < fraction && !stream.capturing();
+  return static_cast<double>(phase >> 11) * 0x1p-53 < fraction && !stream.capturing();
 }
 
 void core::launch_verified(const Stream& stream, std::string_view op, std::string_view kernel,
                            const std::function<void()>& launch) {
   std::optional<Outputs> outputs;
   try {
-    outputs.emplace(stream);
+    outputs.emplace(stream, stream.state().footprints());
   } catch (const OutOfMemory& error) {
     static std::atomic<bool> warned = false;
     log(warned.exchange(true) ? LogLevel::debug : LogLevel::warn,
