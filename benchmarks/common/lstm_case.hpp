@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <dlops/dlops.hpp>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
@@ -81,6 +82,7 @@ class LstmCase {
         tensors_.emplace_back(dlops::Dims{shape.batch}, dlops::DType::i32, stream_);
     dlops::upload(stream_, dlops::ConstTensorView{lengths.data(), {shape.batch}}, on_device);
     op_.forward.lengths = on_device;
+    op_.forward.max_total_length = std::reduce(lengths.begin(), lengths.end(), std::int64_t{0});
   }
 
   dlops::TensorView random(const dlops::Dims& shape, double bound = 1,

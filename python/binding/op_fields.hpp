@@ -155,7 +155,7 @@ inline void read_fields(Fields& from, LogSoftmaxForward& target) {
 inline void read_fields(Fields& from, LstmForward& target) {
   from.read(FIELD(x), FIELD(weights), FIELD(y), FIELD(h0), FIELD(c0), FIELD(hn), FIELD(cn),
             FIELD(lengths), FIELD(saved), FIELD(bidirectional), FIELD(batch_first), FIELD(dropout),
-            FIELD(key));
+            FIELD(key), FIELD(max_total_length));
 }
 
 inline void read_fields(Fields& from, LstmBackward& target) {

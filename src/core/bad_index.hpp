@@ -12,9 +12,10 @@ struct IndexNames {
 
 struct BadIndex {
   enum class Kind : std::uint8_t {
-    index,   ///< outside [0, limit)
-    offset,  ///< a bag's, out of order or past `limit` ids
-    length,  ///< a sequence's, outside [0, limit]
+    index,         ///< outside [0, limit)
+    offset,        ///< a bag's, out of order or past `limit` ids
+    length,        ///< a sequence's, outside [0, limit]
+    total_length,  ///< a sequence's, with which the sum of the lengths passes `limit`
   };
 
   const IndexNames* names;

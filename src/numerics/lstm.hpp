@@ -36,6 +36,9 @@ struct Batch {
   std::int64_t steps = 0;
   std::int64_t samples = 0;
   const std::int64_t* lengths = nullptr;  ///< checked; null if every step is real
+  /// Only if the saved state is compact: the sum of the lengths before each sample's. A saved
+  /// sequence then has one sample's steps after another's, and a sample stride of 0.
+  const std::int64_t* starts = nullptr;
 
   [[nodiscard]] DLOPS_SHARED std::int64_t rows() const { return steps * samples; }
   [[nodiscard]] DLOPS_SHARED std::int64_t length(std::int64_t sample) const {
@@ -50,6 +53,23 @@ struct Batch {
                                                  std::int64_t step, std::int64_t sample) const {
     return has(step, sample) ? inside.row(step, sample) : outside.row(0, sample);
   }
+
+  [[nodiscard]] DLOPS_SHARED bool is_compact() const { return starts != nullptr; }
+  [[nodiscard]] DLOPS_SHARED std::int64_t start(std::int64_t sample) const {
+    return is_compact() ? starts[sample] : 0;
+  }
+  /// A row of a saved sequence. A compact one has none in the padding.
+  template <class T>
+  [[nodiscard]] DLOPS_SHARED T* saved_row(const Sequence<T>& saved, std::int64_t step,
+                                          std::int64_t sample) const {
+    return saved.at(start(sample) + step, sample);
+  }
+  [[nodiscard]] DLOPS_SHARED const float* saved_row_or(const Sequence<const float>& saved,
+                                                       const Sequence<const float>& outside,
+                                                       std::int64_t step,
+                                                       std::int64_t sample) const {
+    return has(step, sample) ? saved_row(saved, step, sample) : outside.row(0, sample);
+  }
 };
 
 /// The caller's lengths, to be checked and copied.
@@ -59,17 +79,32 @@ struct LengthCheck {
   std::int64_t steps;
   const core::IndexNames* names;
   std::int64_t* checked;
+  std::int64_t* starts;  ///< null unless the saved state is compact
+  std::int64_t max_total;
 
   [[nodiscard]] DLOPS_SHARED bool is_bad(std::int64_t length) const {
     return length < 0 || length > steps;
   }
+  /// `start` is the sum of the earlier lengths. A sample that is refused is given no step.
+  [[nodiscard]] DLOPS_SHARED bool admit(std::uint32_t sample, std::int64_t length,
+                                        std::int64_t start) const {
+    const bool fits = !is_bad(length) && (starts == nullptr || start + length <= max_total);
+    checked[sample] = fits ? length : 0;
+    if (starts != nullptr) starts[sample] = fits ? start : 0;
+    return fits;
+  }
   [[nodiscard]] DLOPS_SHARED core::BadIndex finding(std::uint32_t sample) const {
-    return {names, sample, lengths[sample], steps, core::BadIndex::Kind::length};
+    const std::int64_t length = lengths[sample];
+    if (is_bad(length)) return {names, sample, length, steps, core::BadIndex::Kind::length};
+    return {names, sample, length, max_total, core::BadIndex::Kind::total_length};
   }
 };
 
 /// Copies rows between any strides, with zeros for the padding.
 struct RowMove {
+  /// Which side, if any, is a sequence of a compact saved state. Such a move has no `shift`.
+  enum class Compact : std::uint8_t { neither, from, to };
+
   Batch batch;
   std::int64_t columns;
   Sequence<const float> from;
@@ -78,6 +113,7 @@ struct RowMove {
   /// A step gets the row this many steps on, or past either end that of `outside`, which is packed.
   int shift = 0;
   Sequence<const float> outside{};
+  Compact compact = Compact::neither;
 
   struct Source {
     const float* data;  ///< null for zeros
@@ -86,8 +122,14 @@ struct RowMove {
 
   [[nodiscard]] DLOPS_SHARED Source source(std::int64_t step, std::int64_t sample) const {
     if (!batch.has(step, sample)) return {nullptr, 0};
+    if (compact == Compact::from) return {batch.saved_row(from, step, sample), 1};
     return {batch.row_or(from, outside, step + shift, sample),
             batch.has(step + shift, sample) ? from.column_stride : 1};
+  }
+  /// Null if there is no such row.
+  [[nodiscard]] DLOPS_SHARED float* target(std::int64_t step, std::int64_t sample) const {
+    if (compact != Compact::to) return to.at(step, sample);
+    return batch.has(step, sample) ? batch.saved_row(to, step, sample) : nullptr;
   }
 };
 
@@ -150,17 +192,29 @@ struct ForwardDirection {
   Matrix<const float> weight_hh, weight_hr;
   Matrix<const float> bias_hh;  ///< one row
   Sequence<const float> h0, c0;
-  /// Holds the input's part of each gate's argument. If the pass is saved, it gets the gates.
+  Sequence<const float> from_input;  ///< the input's part of each gate's argument
+  /// A saved sequence, and the same memory as `from_input` unless that is compact.
   Sequence<float> gates;
-  /// Unless the pass is saved, all steps share one row.
+  /// A saved sequence too. Unless the pass is saved, all steps share one row.
   Sequence<float> cells;
   Sequence<float> y;
   Sequence<float> hn, cn;
 };
 
-/// It writes zeros to the padding of `y`, and if it saves to that of `gates` and `cells`.
+/// It writes zeros to the padding of `y`, and if it saves to any that `gates` and `cells` have.
 struct ForwardRecurrence : Recurrence<ForwardDirection> {
   bool saves;
+
+  [[nodiscard]] DLOPS_SHARED bool saves_step(bool is_real) const {
+    return saves && (is_real || !batch.is_compact());
+  }
+  DLOPS_SHARED void save(const ForwardDirection& own, std::int64_t step, std::int64_t sample,
+                         std::int64_t unit, bool is_real, const Gates& gates, float cell) const {
+    if (!saves_step(is_real)) return;
+    const std::int64_t place = batch.start(sample) + step;
+    own.cells.at(place, sample)[unit] = is_real ? cell : 0.0F;
+    (is_real ? gates : Gates{}).store(own.gates.at(place, sample) + unit, hidden);
+  }
 
   [[nodiscard]] StepWeights weights(int product, int direction) const {
     const ForwardDirection& own = directions[direction];
@@ -173,7 +227,8 @@ struct ForwardRecurrence : Recurrence<ForwardDirection> {
 
 struct BackwardDirection {
   Matrix<const float> weight_hh, weight_hr;
-  Sequence<const float> c0, gates, cells;
+  Sequence<const float> c0;
+  Sequence<const float> gates, cells;  ///< saved sequences
   Sequence<const float> grad_y, grad_hn, grad_cn;
   Sequence<float> grad_gates;                 ///< of their arguments
   Sequence<std::uint16_t> narrow_grad_gates;  ///< instead, if the factors are f16 or bf16

@@ -37,6 +37,7 @@ LstmProblem draw_problem(Builder& builder, const LstmShape& shape, Fixed fixed) 
                      .key = {.seed = rng.bits(), .call = 7, .layer = rng.pick({0U, ~0U})},
                      .first_sample = rng.pick({0, 1000}),
                      .first_step = rng.pick({0, 33})};
+  if (fixed.ragged && builder.flag("max_total_length")) problem.bound_total_length();
   return problem;
 }
 

@@ -43,10 +43,10 @@ class LstmWalk {
     emit(op_.cn, cn_);
     if (op_.saved == nullptr) return;
     Vector saved;
-    for (const Cell& cell : cells_) append(saved, flat(cell.gates));
-    for (const Cell& cell : cells_) append(saved, flat(cell.state));
+    for (const Cell& cell : cells_) append(saved, as_saved(cell.gates));
+    for (const Cell& cell : cells_) append(saved, as_saved(cell.state));
     for (std::size_t layer = 0; layer + 1 < outputs_.size(); ++layer)
-      append(saved, flat(outputs_[layer]));
+      append(saved, as_saved(outputs_[layer]));
     emit(op_.saved->memory, saved);
   }
 
@@ -96,6 +96,16 @@ class LstmWalk {
   static Vector flat(const Table& table) {
     Vector all;
     for (const Vector& row : table) append(all, row);
+    return all;
+  }
+
+  /// A `max_total_length` is taken to be the exact sum of the lengths.
+  [[nodiscard]] Vector as_saved(const Table& table) const {
+    if (op_.max_total_length.value_or(steps_ * samples_) >= steps_ * samples_) return flat(table);
+    Vector all;
+    for (std::int64_t sample = 0; sample < samples_; ++sample) {
+      for (const std::int64_t row : path(sample, 0)) append(all, table[row]);
+    }
     return all;
   }
 

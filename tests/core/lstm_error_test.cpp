@@ -37,6 +37,8 @@ DEVICE_TEST_CASE("LstmForward names a bad argument", "[errors]") {
   calls.refused(&Op::h0, valid.hn, "hn", {"overlaps", "h0"});
   calls.refused(&Op::lengths, tensor({3}), "lengths", {"f32"});
   calls.refused(&Op::lengths, tensor({5}, DType::i64), "lengths", {"[5]", "[3]"});
+  calls.refused(&Op::max_total_length, -1, "max_total_length", {"-1"});
+  calls.refused(&Op::max_total_length, 7, "lengths", {"max_total_length"});
   calls.refused(&Op::dropout, 1.5, "dropout", {"1.5"});
   calls.refused(&Op::first_sample, -1, "first_sample");
   check_invalid(stage, with(with(valid, &Op::dropout, 0.5), &Op::first_step, 0xFFFF'FFFC),
@@ -94,7 +96,8 @@ DEVICE_TEST_CASE("LstmBackward names a bad argument", "[errors]") {
   LstmForward shorter = valid.forward;
   shorter.x = shorter.x.slice(0, 0, 4);
   shorter.y = shorter.y.slice(0, 0, 4);
-  calls.refused(&Op::forward, shorter, "saved", {"[5, 3, 2, 6, 4, 2, 1]", "[4, 3, 2, 6, 4, 2, 1]"});
+  calls.refused(&Op::forward, shorter, "saved",
+                {"[5, 3, 2, 6, 4, 2, 1, 15]", "[4, 3, 2, 6, 4, 2, 1, 12]"});
   calls.refused(&Op::grad_y, valid.grad_y.slice(0, 0, 4), "grad_y", {"[5, 3, 4]"});
   calls.refused(&Op::grad_hn, valid.grad_cn, "grad_hn", {"[2, 3, 4]"});
   calls.refused(&Op::grad_weights, valid.grad_weights.first(1), "grad_weights", {"1", "2"});
@@ -129,6 +132,36 @@ DEVICE_TEST_CASE("A bad length is named, and the stream works again", "[errors]"
     run(stream, valid);
     CHECK(checksum(stream, valid.y) == wanted);
   }
+}
+
+DEVICE_TEST_CASE("Lengths that pass max_total_length are named, and overrun nothing", "[errors]") {
+  Rng rng{2};
+  LstmProblem problem{{3, 600, 2, 4, 2}, rng};
+  problem.set_lengths(whole_numbers(rng, {600}, 1, 1, DType::i32));
+  problem.bound_total_length();
+  Stage stage{stream};
+  const LstmForward valid = saving(stage, problem.forward_on(stage));
+  const LstmBackward backward = problem.backward_on(stage, valid);
+  const auto train = [&] {
+    run(stream, valid);
+    run(stream, backward);
+    return stage.collect();
+  };
+  const Results wanted = train();
+
+  const ConstTensorView longer = stage.input("longer", whole_numbers(rng, {600}, 2, 2, DType::i32));
+  const LstmForward bad = with(valid, &LstmForward::lengths, longer);
+  for (const AnyOp& op : {AnyOp{bad}, AnyOp{with(backward, &LstmBackward::forward, bad)}}) {
+    check_throws({name_of(op), "lengths holds 2", "position 300", "max_total_length of 600"}, [&] {
+      run_any(stream, op);
+      stream.synchronize();
+    });
+  }
+  CHECK(difference(train(), wanted) == "");
+
+  const LstmForward unbounded = with(valid, &LstmForward::max_total_length, std::nullopt);
+  check_throws({"saved", "600]", "1800]"},
+               [&] { run(stream, with(backward, &LstmBackward::forward, unbounded)); });
 }
 
 DEVICE_TEST_CASE("A backward pass follows the kernel that saved the state", "[errors]") {

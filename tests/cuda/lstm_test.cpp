@@ -70,6 +70,7 @@ int multiprocessors() {
 Precision narrow() { return {DType::bf16, offers_hopper_math(gpu()) ? Math::hopper : Math::ieee}; }
 
 void check_sharing_of_work(const Precision& precision) {
+  const bool is_compact = GENERATE(false, true);
   // Several waves in each team, with the last one short, and directions that take turns.
   std::vector<LstmShape> shapes{{3, 2500, 2, 5},
                                 {4, 700, 2, 65, 1, 0, true},
@@ -89,7 +90,8 @@ void check_sharing_of_work(const Precision& precision) {
   }
   const Stream stream{gpu()};
   for (const LstmShape& shape : shapes) {
-    const LstmProblem problem = ragged_problem(shape);
+    LstmProblem problem = ragged_problem(shape);
+    if (is_compact) problem.bound_total_length();
     const Results wanted = results_on_the_cpu(problem, precision);
     const Passes passes{stream, problem, precision};
     if (shape.hidden <= 128 || multiprocessors() >= 128)
@@ -97,7 +99,8 @@ void check_sharing_of_work(const Precision& precision) {
     for (const char* way : {"persistent", "stepwise"}) {
       const std::string kernel = passes.family() + way;
       if (!passes.takes(kernel)) continue;
-      INFO(kernel << ": " << shape.samples << " samples of " << shape.hidden << " units");
+      INFO(kernel << ": " << shape.samples << " samples of " << shape.hidden << " units"
+                  << (is_compact ? ", compact" : ""));
       passes.stage.reset();
       passes.enqueue(kernel);
       CHECK(difference(passes.stage.collect(), wanted) == "");

@@ -32,6 +32,28 @@ LstmBackward trained(Stage& stage, const LstmProblem& problem) {
   return op;
 }
 
+DEVICE_TEST_CASE("max_total_length shrinks the saved state, and changes no result", "[lstm]") {
+  const auto slack = GENERATE(0, 1, 12, 13, 1000);
+  Rng rng{5};
+  LstmProblem problem{{5, 4, 3, 6, 2, 0, true}, rng};
+  problem.set_lengths(array_of({4}, {2, 0, 5, 0}, DType::i32));
+  problem.options.dropout = 0.5;
+  Stage padded_stage{stream};
+  const LstmBackward padded = trained(padded_stage, problem);
+  problem.bound_total_length(slack);
+  Stage stage{stream};
+  const LstmBackward bounded = trained(stage, problem);
+
+  CHECK(saved_size(bounded.forward) == std::min(7 + slack, 20) * ((4 * 5 * 6) + 12));
+  CHECK(same_bits(stream, bounded.forward.y, padded.forward.y));
+  CHECK(same_bits(stream, bounded.forward.cn, padded.forward.cn));
+  CHECK(same_bits(stream, bounded.grad_x, padded.grad_x));
+  for (int cell = 0; cell < problem.shape.cells(); ++cell) {
+    for (const auto field : {&LstmGradients::weight_ih, &LstmGradients::weight_hh})
+      CHECK(same_bits(stream, bounded.grad_weights[cell].*field, padded.grad_weights[cell].*field));
+  }
+}
+
 DEVICE_TEST_CASE("A small LSTM gives what PyTorch gives in float64", "[lstm]") {
   // Element i of the nth tensor drawn is sin(n + 0.7 i) times its bound.
   double tensors = 0;

@@ -183,6 +183,20 @@ def test_lstm(device):
         assert_matches(module, [x, state if has_state else None], device, case=case)
 
 
+def test_lstm_saves_nothing_for_the_padding_of_a_packed_sequence(device):
+    module = dlops.torch.LSTM(3, 8, num_layers=2, bidirectional=True).to(device)
+    x = torch.ones(50, 4, 3, device=device)
+    sizes = []
+
+    def note_size(tensor):
+        sizes.append(tensor.shape)
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note_size, lambda tensor: tensor):
+        module(pack_padded_sequence(x, [50, 3, 2, 1]))
+    assert (56 * (4 * 5 * 8 + 2 * 8),) in sizes
+
+
 def test_lstm_draws_each_samples_dropout_whether_packed_or_not(device):
     module = dlops.torch.LSTM(5, 6, 2, dropout=0.5, device=device)
     x = torch.randn(7, 3, 5, device=device)

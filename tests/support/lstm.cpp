@@ -51,6 +51,12 @@ void LstmProblem::set_lengths(const Array& values) {
   x = with_nan_padding(x);
 }
 
+void LstmProblem::bound_total_length(std::int64_t slack) {
+  double total = 0;
+  for (std::int64_t sample = 0; sample < shape.samples; ++sample) total += lengths.value()[sample];
+  options.max_total_length = static_cast<std::int64_t>(total) + slack;
+}
+
 Array LstmProblem::with_nan_padding(Array values) const {
   for (std::int64_t i = 0; lengths && i < values.size(); ++i) {
     const std::int64_t row = i / values.shape()[2];

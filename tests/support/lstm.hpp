@@ -48,6 +48,8 @@ struct LstmProblem {
 
   /// Also fills the padding of `x` with NaN.
   void set_lengths(const Array& values);
+  /// Sets `max_total_length` to the sum of the lengths, and this much more.
+  void bound_total_length(std::int64_t slack = 0);
   /// `values` is shaped as `x` or `y`.
   [[nodiscard]] Array with_nan_padding(Array values) const;
 
@@ -63,7 +65,7 @@ struct LstmProblem {
   Array x;
   std::vector<std::vector<std::optional<Array>>> weights;  ///< by cell, then as in LstmWeights
   std::optional<Array> h0, c0, lengths;
-  /// Its numbers only: `dropout`, `key`, `first_sample` and `first_step`.
+  /// Its numbers only: `dropout`, `key`, `first_sample`, `first_step` and `max_total_length`.
   LstmForward options;
 };
 

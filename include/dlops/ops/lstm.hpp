@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -76,10 +77,13 @@ struct DLOPS_API LstmForward {
   /// Where `x` starts in a larger batch or sequence, as in Dropout.
   Counter first_sample{};
   Counter first_step{};
+  /// Optional, with `lengths`: a bound on their sum. The saved state then has room for that many
+  /// steps, and none for the padding. It changes no result, and inference ignores it.
+  std::optional<std::int64_t> max_total_length{};
 };
 
 /// The elements that `op.saved->memory` needs at least, and that serve every Safe kernel. Only
-/// `x`'s shape, `weights` and the two flags count.
+/// `x`'s shape, `weights`, the two flags and `max_total_length` count.
 DLOPS_API std::int64_t saved_size(const LstmForward& op);
 
 /// The same for any kernel that `run` may choose with these options: a Fast one may need more, and

@@ -53,7 +53,7 @@ class LSTM(Drawn, nn.LSTM):
         if isinstance(input, PackedSequence):
             return self._run_packed(input, hx)
         if input.dim() == 3:
-            return self._run(input, hx, None, self.batch_first)
+            return self._run(input, hx, self.batch_first)
         if input.dim() != 2:
             raise InvalidArgumentError(
                 f"LSTM: input must have 2 or 3 axes, not {list(input.shape)}"
@@ -62,7 +62,7 @@ class LSTM(Drawn, nn.LSTM):
             if hx[0].dim() != 2 or hx[1].dim() != 2:
                 raise InvalidArgumentError("LSTM: for unbatched input, h0 and c0 must have 2 axes")
             hx = hx[0].unsqueeze(1), hx[1].unsqueeze(1)
-        y, (hn, cn) = self._run(input.unsqueeze(1), hx, None, False)
+        y, (hn, cn) = self._run(input.unsqueeze(1), hx, False)
         return y.squeeze(1), (hn.squeeze(1), cn.squeeze(1))
 
     def _run_packed(self, packed: PackedSequence, hx: State | None) -> tuple[PackedSequence, State]:
@@ -76,12 +76,17 @@ class LSTM(Drawn, nn.LSTM):
         places, lengths = _padded_places(packed, batch)
         x = packed.data.new_zeros((steps * batch, packed.data.shape[1]))
         x = x.index_copy_(0, places, packed.data).unflatten(0, (steps, batch))
-        y, state = self._run(x, hx, lengths, False)
+        y, state = self._run(x, hx, False, lengths, packed.data.shape[0])
         rows = embedding(places, y.flatten(0, 1))
         return PackedSequence(rows, packed.batch_sizes, order, packed.unsorted_indices), state
 
     def _run(
-        self, x: Tensor, hx: State | None, lengths: Tensor | None, batch_first: bool
+        self,
+        x: Tensor,
+        hx: State | None,
+        batch_first: bool,
+        lengths: Tensor | None = None,
+        total_length: int | None = None,
     ) -> tuple[Tensor, State]:
         y, hn, cn = lstm(
             x,
@@ -92,6 +97,7 @@ class LSTM(Drawn, nn.LSTM):
             projects=self.proj_size > 0,
             bidirectional=bool(self.bidirectional),
             batch_first=bool(batch_first),
+            total_length=total_length,
             dropout=self.dropout if self.training and self.num_layers > 1 else 0.0,
         )
         return y, (hn, cn)

@@ -8,13 +8,17 @@ LstmPass::LstmPass(const LstmForward& op, const Workspace& workspace, const Lstm
       sizes_(op),
       routines_(routines),
       factors_(routines.on_tensor_cores ? factor_dtype(op) : DType::f32),
+      is_compact_(op.saved != nullptr && sizes_.is_compact()),
       workspace_(workspace),
       batch_{sizes_.steps, sizes_.samples} {
   if (!op.lengths.present() || sizes_.samples == 0) return;
   auto* const checked = workspace_.take<std::int64_t>(sizes_.samples);
+  auto* const starts = workspace_.take<std::int64_t>(is_compact_ ? sizes_.samples : 0);
   batch_.lengths = checked;
+  batch_.starts = starts;
   if (workspace_.sizing()) return;
-  routines.check_lengths({integers_of(op.lengths), sizes_.samples, sizes_.steps, &names, checked},
+  routines.check_lengths({integers_of(op.lengths), sizes_.samples, sizes_.steps, &names, checked,
+                          starts, sizes_.saved_rows},
                          workspace_.stream());
 }
 

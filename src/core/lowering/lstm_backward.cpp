@@ -68,7 +68,14 @@ class BackwardPass : LstmPass {
 
   [[nodiscard]] Sequence<const float> output_of(std::int64_t layer) {
     if (layer + 1 == sizes_.layers) return sequence_of(op_.y);
-    return saved(sizes_.saved_output(layer), sizes_.outputs());
+    if (!is_compact_) return saved_output(layer);
+    const Sequence<float> padded = take(sizes_.outputs());
+    move({.batch = batch_,
+          .columns = sizes_.outputs(),
+          .from = saved_output(layer),
+          .to = padded,
+          .compact = numerics::RowMove::Compact::from});
+    return padded;
   }
 
   numerics::BackwardRecurrence recur(std::int64_t layer, const Sequence<const float>& grad_output) {

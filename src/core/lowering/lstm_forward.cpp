@@ -10,6 +10,7 @@ class ForwardPass : LstmPass {
   ForwardPass(const LstmForward& op, const Workspace& workspace, const LstmRoutines& routines)
       : LstmPass(op, workspace, routines, length_names<LstmForward>),
         saves_(op.saved != nullptr),
+        saves_in_place_(saves_ && !is_compact_),
         h0_(initial_state(op.h0, op.hn)),
         c0_(initial_state(op.c0, op.cn)),
         hn_(workspace_.packed<float>(op.hn, false)),
@@ -20,14 +21,20 @@ class ForwardPass : LstmPass {
     const bool stages_y = y.column_stride != 1;
     // A layer's input has been used up by the time that its output is written, so one is enough.
     Sequence<float> between;
-    if (stages_y || sizes_.drops || (sizes_.layers > 1 && !saves_))
+    if (stages_y || sizes_.drops || (sizes_.layers > 1 && !saves_in_place_))
       between = take(sizes_.outputs());
 
     Matrix<const numerics::AnyFloat> input = first_input();
     for (std::int64_t layer = 0; layer + 1 < sizes_.layers; ++layer) {
-      const Sequence<float> output =
-          saves_ ? saved(sizes_.saved_output(layer), sizes_.outputs()) : between;
+      const Sequence<float> output = saves_in_place_ ? saved_output(layer) : between;
       run_layer(layer, input, output);
+      if (is_compact_) {
+        move({.batch = batch_,
+              .columns = sizes_.outputs(),
+              .from = output,
+              .to = saved_output(layer),
+              .compact = numerics::RowMove::Compact::to});
+      }
       if (sizes_.drops) drop(layer, output.data, between.data);
       input = as_matrix(sizes_.drops ? between : output);
     }
@@ -59,13 +66,17 @@ class ForwardPass : LstmPass {
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const std::int64_t cell = (layer * sizes_.directions) + direction;
       const LstmWeights& weights = op_.weights[cell];
+      const Sequence<float> gates =
+          saves_ ? saved(sizes_.saved_gates(cell), sizes_.gates()) : Sequence<float>{};
+      const Sequence<float> from_input = saves_in_place_ ? gates : take(sizes_.gates());
       problem.directions[direction] = {
           .weight_hh = widened(weights.weight_hh),
           .weight_hr = widened(weights.weight_hr),
           .bias_hh = widened(weights.bias_hh),
           .h0 = state_of(h0_, cell, sizes_.width),
           .c0 = state_of(c0_, cell, sizes_.hidden),
-          .gates = saves_ ? saved(sizes_.saved_gates(cell), sizes_.gates()) : take(sizes_.gates()),
+          .from_input = from_input,
+          .gates = gates,
           .cells = saves_ ? saved(sizes_.saved_cells(cell), sizes_.hidden)
                           : state_of(workspace_.take<float>(sizes_.samples * sizes_.hidden), 0,
                                      sizes_.hidden),
@@ -77,14 +88,14 @@ class ForwardPass : LstmPass {
                 .k = sizes_.inputs_of(layer),
                 .a = input,
                 .b = matrix_of(weights.weight_ih),
-                .out = {.c = as_matrix(problem.directions[direction].gates),
-                        .bias = matrix_of(weights.bias_ih)}});
+                .out = {.c = as_matrix(from_input), .bias = matrix_of(weights.bias_ih)}});
     }
     if (sizes_.samples > 0) routines_.forward(problem, workspace_);
     workspace_ = outer;
   }
 
   bool saves_;
+  bool saves_in_place_;  ///< whether products write to, and read from, the saved state
   const float* h0_;
   const float* c0_;
   float* hn_;

@@ -38,7 +38,11 @@ class LstmPass {
     return packed(workspace_.take<T>(sizes_.rows() * columns), columns);
   }
   [[nodiscard]] Sequence<float> saved(std::int64_t offset, std::int64_t columns) const {
-    return packed(advanced(op_.saved->memory.data<float>(), offset), columns);
+    float* const data = advanced(op_.saved->memory.data<float>(), offset);
+    return is_compact_ ? Sequence<float>{data, columns, 0} : packed(data, columns);
+  }
+  [[nodiscard]] Sequence<float> saved_output(std::int64_t layer) const {
+    return saved(sizes_.saved_output(layer), sizes_.outputs());
   }
 
   template <class T>
@@ -114,7 +118,8 @@ class LstmPass {
   const LstmForward& op_;
   const LstmSizes sizes_;
   const LstmRoutines& routines_;
-  const DType factors_;  ///< f32 unless on tensor cores
+  const DType factors_;    ///< f32 unless on tensor cores
+  const bool is_compact_;  ///< whether there is a saved state, and it leaves out the padding
   Workspace workspace_;
   numerics::Batch batch_;
 };

@@ -44,6 +44,8 @@ LstmSizes checked_sizes(const LstmForward& op, Checker& checker) {
   checker.leave_list();
   if (sizes.samples > max_samples)
     checker.fail("x", "has a batch of {}, but the limit is {}", sizes.samples, max_samples);
+  if (op.max_total_length.value_or(0) < 0)
+    checker.fail("max_total_length", "must not be negative, but is {}", *op.max_total_length);
   // In double, since the product may pass any integer.
   const double elements = static_cast<double>(std::max<std::int64_t>(sizes.steps, 1)) *
                           static_cast<double>(sizes.samples) * static_cast<double>(sizes.cells()) *
@@ -94,6 +96,7 @@ void check_inputs(const LstmForward& op, const LstmSizes& sizes, Checker& checke
              });
   if (check_indices("lengths", op.lengths, checker, Need::optional))
     checker.shape("lengths", op.lengths, {sizes.samples});
+  checker.needed_for("max_total_length", op.max_total_length.has_value(), "lengths", op.lengths);
   checker.scalar("dropout", op.dropout, probability);
   checker.option("bidirectional", op.bidirectional);
   checker.option("batch_first", op.batch_first);
@@ -154,8 +157,8 @@ void check(const LstmBackward& op, Checker& checker) {
   if (saved.format.empty()) checker.fail("saved", "has not been written by an LstmForward");
   if (saved.format == LstmSaved::portable && saved.sizes != sizes.recorded()) {
     checker.fail("saved",
-                 "was written for [steps, batch, in, hidden, projection, layers, directions] = "
-                 "{}, not {}",
+                 "was written for [steps, batch, in, hidden, projection, layers, directions, "
+                 "saved rows] = {}, not {}",
                  to_string(saved.sizes), to_string(sizes.recorded()));
   }
   checker.input("saved.memory", saved.memory);

@@ -102,11 +102,12 @@ class Backward {
     const std::int64_t earlier = step + BackwardRecurrence::earlier(direction);
     for (const std::int64_t sample : std::span(block.samples, block.rows)) {
       for_each_line(block.panel, hidden_, [&](Units units, int) {
-        if (batch_.has(earlier, sample)) units.prefetch(own.cells.row(earlier, sample));
+        if (batch_.has(earlier, sample))
+          units.prefetch(batch_.saved_row(own.cells, earlier, sample));
         if (!problem_.projects && own.grad_y.data != nullptr)
           units.prefetch(own.grad_y.row(step, sample));
         for (int gate = 0; gate < gate_count; ++gate) {
-          units.prefetch(own.gates.row(step, sample) + (gate * hidden_));
+          units.prefetch(batch_.saved_row(own.gates, step, sample) + (gate * hidden_));
           units.prefetch(own.grad_gates.row(step, sample) + (gate * hidden_));
         }
       });
@@ -132,10 +133,11 @@ class Backward {
     alignas(64) Line earlier_cell;
     alignas(64) Line grad_cell;
     alignas(64) Line output;
+    const float* const saved_gates = batch_.saved_row(own.gates, step, sample);
     for (int gate = 0; gate < gate_count; ++gate)
-      units.load(own.gates.row(step, sample) + (gate * hidden_), gates + (gate * line_units));
-    units.load(own.cells.row(step, sample), cell);
-    units.load(batch_.row_or(own.cells, own.c0, step + back, sample), earlier_cell);
+      units.load(saved_gates + (gate * hidden_), gates + (gate * line_units));
+    units.load(batch_.saved_row(own.cells, step, sample), cell);
+    units.load(batch_.saved_row_or(own.cells, own.c0, step + back, sample), earlier_cell);
     units.load(batch_.row_or(grad_cells_[direction], own.grad_cn, step - back, sample), grad_cell);
     for (int i = 0; i < line_units; ++i) {
       const float squashed = numerics::tanh(cell[i]);

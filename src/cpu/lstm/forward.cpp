@@ -63,8 +63,8 @@ class Forward {
           const Units units(block.panel * line_units, hidden_);
           for (const std::int64_t sample : std::span(block.samples, block.rows)) {
             for (int gate = 0; gate < gate_count; ++gate)
-              units.prefetch(own.gates.row(step, sample) + (gate * hidden_));
-            units.prefetch(own.cells.row(step, sample));
+              units.prefetch(own.from_input.at(step, sample) + (gate * hidden_));
+            units.prefetch(batch_.saved_row(own.cells, step, sample));
             units.prefetch(unprojected_[share.direction].row(step, sample));
           }
         },
@@ -85,11 +85,11 @@ class Forward {
     for (int row = 0; row < block.rows; ++row) {
       const std::int64_t sample = block.samples[row];
       const float* const sums = block.sums + (row * panel_columns);
-      float* const stored = own.gates.row(step, sample);
+      const float* const from_input = own.from_input.at(step, sample);
       alignas(64) float gates[gate_count * line_units];
       for (int gate = 0; gate < gate_count; ++gate)
-        units.load(stored + (gate * hidden_), gates + (gate * line_units));
-      units.load(batch_.row_or(own.cells, own.c0, earlier, sample), cells[row]);
+        units.load(from_input + (gate * hidden_), gates + (gate * line_units));
+      units.load(batch_.saved_row_or(own.cells, own.c0, earlier, sample), cells[row]);
       for (int i = 0; i < line_units; ++i) {
         const auto z = [&](int gate) __attribute__((always_inline)) {
           return numerics::gate_argument(gates[(gate * line_units) + i],
@@ -100,7 +100,9 @@ class Forward {
         outputs[row][i] = open.output;
         cells[row][i] = numerics::next_cell(open, cells[row][i]);
       }
-      for (int gate = 0; problem_.saves && gate < gate_count; ++gate)
+      if (!problem_.saves) continue;
+      float* const stored = batch_.saved_row(own.gates, step, sample);
+      for (int gate = 0; gate < gate_count; ++gate)
         units.store(gates + (gate * line_units), stored + (gate * hidden_));
     }
     for (int row = 0; row < block.rows; ++row) {
@@ -108,7 +110,7 @@ class Forward {
       for (int i = 0; i < line_units; ++i)
         outputs[row][i] = numerics::cell_output(outputs[row][i], numerics::tanh(cells[row][i]));
       if (!problem_.projects) round_all(problem_.output_dtype, outputs[row], line_units);
-      units.store(cells[row], own.cells.row(step, block.samples[row]));
+      units.store(cells[row], batch_.saved_row(own.cells, step, block.samples[row]));
       units.store(outputs[row], unprojected_[direction].row(step, block.samples[row]));
     }
   }
@@ -138,9 +140,9 @@ class Forward {
     const ForwardDirection& own = problem_.directions[direction];
     const std::int64_t last = problem_.last_step(sample, direction);
     put_row(batch_.row_or(own.y, own.h0, last, sample), {own.hn.row(0, sample)}, problem_.width);
-    put_row(batch_.row_or(own.cells, own.c0, last, sample), {own.cn.row(0, sample)}, hidden_);
+    put_row(batch_.saved_row_or(own.cells, own.c0, last, sample), {own.cn.row(0, sample)}, hidden_);
     clear_padding(batch_, sample, own.y, problem_.width);
-    if (!problem_.saves) return;
+    if (!problem_.saves_step(false)) return;
     clear_padding(batch_, sample, own.gates, gate_count * hidden_);
     clear_padding(batch_, sample, own.cells, hidden_);
   }

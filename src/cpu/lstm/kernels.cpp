@@ -9,15 +9,17 @@ namespace dlops::cpu {
 namespace {
 
 void check_lengths(const numerics::LengthCheck& check, detail::StreamState& /*stream*/) {
+  std::int64_t start = 0;
   for (std::uint32_t sample = 0; sample < check.samples; ++sample) {
-    check.checked[sample] = check.lengths[sample];
-    if (check.is_bad(check.checked[sample])) check.finding(sample).throw_error();
+    if (!check.admit(sample, check.lengths[sample], start)) check.finding(sample).throw_error();
+    start += check.checked[sample];
   }
 }
 
 void move_row(const numerics::RowMove& move, std::int64_t step, std::int64_t sample) {
   const auto [from, stride] = move.source(step, sample);
-  float* const to = move.to.row(step, sample);
+  float* const to = move.target(step, sample);
+  if (to == nullptr) return;
   if (stride == 1 && from != nullptr && move.to.column_stride == 1 && !move.accumulate) {
     std::copy_n(from, move.columns, to);
     return;

@@ -1,3 +1,5 @@
+#include <cub/block/block_scan.cuh>
+
 #include "cuda/lstm/each_element.cuh"
 #include "cuda/lstm/lstm.hpp"
 
@@ -10,18 +12,27 @@ constexpr int check_threads = 256;
 /// One block. It records the first bad length unless an error is pending.
 __global__ void __launch_bounds__(check_threads)
     check_lengths_kernel(numerics::LengthCheck check, ErrorRecord error) {
+  using Scan = cub::BlockScan<std::int64_t, check_threads>;
+  __shared__ Scan::TempStorage scan_memory;
   __shared__ unsigned first_bad;
   constexpr unsigned none = ~0U;
   if (threadIdx.x == 0) first_bad = none;
   await_inputs();
   admit_next_kernel();
   __syncthreads();
-  for (unsigned sample = threadIdx.x; sample < check.samples; sample += check_threads) {
-    const std::int64_t length = check.lengths[sample];
-    check.checked[sample] = check.is_bad(length) ? 0 : length;
-    if (check.is_bad(length)) atomicMin(&first_bad, sample);
+  std::int64_t earlier_rounds = 0;
+  for (unsigned first = 0; first < check.samples; first += check_threads) {
+    const unsigned sample = first + threadIdx.x;
+    const std::int64_t length = sample < check.samples ? check.lengths[sample] : 0;
+    std::int64_t in_round = 0;
+    std::int64_t whole_round = 0;
+    if (check.starts != nullptr)
+      Scan(scan_memory).ExclusiveSum(check.is_bad(length) ? 0 : length, in_round, whole_round);
+    if (sample < check.samples && !check.admit(sample, length, earlier_rounds + in_round))
+      atomicMin(&first_bad, sample);
+    earlier_rounds += whole_round;
+    __syncthreads();
   }
-  __syncthreads();
   if (threadIdx.x == 0 && first_bad != none) raise(error, {.bad_index = check.finding(first_bad)});
 }
 
@@ -36,7 +47,8 @@ struct MoveElements {
     const std::int64_t step = row / move.batch.samples;
     const std::int64_t sample = row % move.batch.samples;
     const auto [from, stride] = move.source(step, sample);
-    const numerics::GradientSink to{move.to.row(step, sample), move.accumulate};
+    const numerics::GradientSink to{move.target(step, sample), move.accumulate};
+    if (to.data == nullptr) return;
     float values[thread_elements] = {};
 #pragma unroll
     for (int i = 0; i < thread_elements; ++i) {

@@ -30,6 +30,7 @@ class _Network:
         projects: bool,
         bidirectional: bool,
         batch_first: bool,
+        total_length: int | None,
     ) -> None:
         self.names = ["weight_ih", "weight_hh"]
         self.names += ["bias_ih", "bias_hh"] * has_bias + ["weight_hr"] * projects
@@ -40,6 +41,7 @@ class _Network:
         self.steps, self.batch = x.shape[int(batch_first)], x.shape[int(not batch_first)]
         self.projection = self.width if projects else 0
         self.inputs = x.shape[-1]
+        self.saved_rows = self.steps * self.batch if total_length is None else total_length
         self.fields = {
             "x": x,
             # As in a linear layer, each pass casts for itself under autocast.
@@ -48,6 +50,7 @@ class _Network:
             ),
             "bidirectional": bidirectional,
             "batch_first": batch_first,
+            "max_total_length": total_length,
         }
 
     def by_cell(self, tensors: Sequence[Tensor | None]) -> list[dict[str, Tensor | None]]:
@@ -60,7 +63,7 @@ class _Network:
     def saved_size(self) -> int:
         """dlops::saved_size, which a compiler needs for symbolic sizes too."""
         outputs = (self.layers - 1) * self.directions * self.width
-        return self.steps * self.batch * (5 * self.cells * self.hidden + outputs)
+        return self.saved_rows * (5 * self.cells * self.hidden + outputs)
 
     def saved_fields(self, memory: Tensor) -> dict[str, object]:
         # Only a tensor reaches the backward pass, so the format is settled beforehand.
@@ -68,7 +71,7 @@ class _Network:
         return {
             "memory": memory,
             "format": "portable",
-            "sizes": (*sizes, self.layers, self.directions),
+            "sizes": (*sizes, self.layers, self.directions, self.saved_rows),
         }
 
 
@@ -84,11 +87,12 @@ def _lstm(
     projects: bool,
     bidirectional: bool,
     batch_first: bool,
+    total_length: int | None,
     dropout: float,
     saves: bool,
     scope: str,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    net = _Network(x, weights, has_bias, projects, bidirectional, batch_first)
+    net = _Network(x, weights, has_bias, projects, bidirectional, batch_first, total_length)
     y = x.new_empty((*x.shape[:2], net.directions * net.width))
     hn = x.new_empty((net.cells, net.batch, net.width))
     cn = x.new_empty((net.cells, net.batch, net.hidden), dtype=torch.float32)
@@ -128,10 +132,11 @@ def _lstm_backward(
     projects: bool,
     bidirectional: bool,
     batch_first: bool,
+    total_length: int | None,
     dropout: float,
     scope: str,
 ) -> list[Tensor]:
-    net = _Network(x, weights, has_bias, projects, bidirectional, batch_first)
+    net = _Network(x, weights, has_bias, projects, bidirectional, batch_first, total_length)
     gradients = new_gradients((x, h0, c0, *weights), wanted)
     forward = {
         **net.fields,
@@ -161,7 +166,7 @@ def _lstm_backward(
 def _save_lstm(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor, Tensor, Tensor]) -> None:
     x, h0, c0, weights, lengths, key = inputs[:6]
     ctx.save_for_backward(output[0], output[3], x, h0, c0, lengths, key, *weights)
-    ctx.options, ctx.has_saved = inputs[6:11], inputs[11]
+    ctx.options, ctx.has_saved = inputs[6:12], inputs[12]
     ctx.mark_non_differentiable(output[3])
     ctx.set_materialize_grads(False)
 
@@ -187,9 +192,13 @@ def lstm(
     projects: bool,
     bidirectional: bool,
     batch_first: bool,
+    total_length: int | None,
     dropout: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives y, hn and cn. The last has the dtype of c0, or else that of y."""
+    """Gives y, hn and cn. The last has the dtype of c0, or else that of y.
+
+    `total_length` is the sum of `lengths`. With it, the padding is not saved.
+    """
     check_factors("LSTM", x, weights)
     x = narrowed(x)
     h0, c0 = (None, None) if state is None else (narrowed(state[0]), state[1])
@@ -199,6 +208,6 @@ def lstm(
     inputs = present([x, h0, c0, *weights])
     saves = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
     key = key_for(x.device) if dropout != 0 else None
-    options = has_bias, projects, bidirectional, batch_first, dropout, saves
+    options = has_bias, projects, bidirectional, batch_first, total_length, dropout, saves
     y, hn, cn, _ = _lstm(x, h0, c0, weights, lengths, key, *options, scope())
     return y, hn, cn.to(cell_dtype)

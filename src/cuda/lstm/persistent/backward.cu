@@ -52,7 +52,7 @@ class Backward {
     Sources coming{start_of(own_.gates), start_of(own_.cells), start_of(own_.grad_y),
                    Cursor(own_.c0, 0, party.first, unit, 0, 1)};
     Cursor grad_gates(own_.grad_gates, step, party.first + tile_, unit, back, tiles_);
-    if (steps > 0) fetch(party, coming, step + back);
+    if (steps > 0) fetch(party, coming, step, back);
 
     unsigned later_real = 0;
     // The last turn only receives.
@@ -67,7 +67,7 @@ class Backward {
       desk_.terms_ready.signal();
       for (Cursor<const float>* each : {&coming.gates, &coming.cells, &coming.grad_y})
         each->next_turn();
-      if (left > 1) fetch(party, coming, step + back + back);
+      if (left > 1) fetch(party, coming, step + back, back);
       keep_terms(party, grad_gates);
       grad_gates.next_turn();
       mailbox_.start_round();
@@ -106,9 +106,10 @@ class Backward {
            (term % chain_terms);
   }
 
-  __device__ __forceinline__ void fetch(const Party& party, Sources from,
-                                        std::int64_t earlier_step) const {
-    const unsigned has_earlier = party.having(earlier_step);
+  __device__ __forceinline__ void fetch(const Party& party, Sources from, std::int64_t step,
+                                        int back) const {
+    const unsigned real = party.having(step);
+    const unsigned has_earlier = party.having(step + back);
     const auto copy = [&](float* to, const float* source, bool exists) {
 #pragma unroll
       for (int i = 0; i < band_units; i += steward_lanes)
@@ -118,12 +119,15 @@ class Backward {
 #pragma unroll 1
     for (int row = 0; row < party.size; ++row) {
       Notes& notes = desk_.notes[row];
+      const std::int64_t earlier_cells = problem_.batch.start(party.first + row) * hidden_;
+      const float* const gates = from.gates.at + (gate_count * earlier_cells);
+      const float* const cell = from.cells.at + earlier_cells;
 #pragma unroll
       for (int gate = 0; gate < gate_count; ++gate)
-        copy(notes.gates[gate], from.gates.at + (gate * hidden_), true);
-      copy(notes.cell, from.cells.at, true);
+        copy(notes.gates[gate], gates + (gate * hidden_), has_bit(real, row));
+      copy(notes.cell, cell, has_bit(real, row));
       copy(notes.earlier_cell,
-           has_bit(has_earlier, row) ? from.cells.at + from.cells.turn_stride : from.c0.at,
+           has_bit(has_earlier, row) ? cell + from.cells.turn_stride : from.c0.at,
            has_bit(has_earlier, row) || own_.c0.data != nullptr);
       copy(notes.grad_y, from.grad_y.at, own_.grad_y.data != nullptr);
       for (Cursor<const float>* each : {&from.gates, &from.cells, &from.grad_y, &from.c0})

@@ -50,11 +50,11 @@ class Forward {
     });
     const int onward = -Problem::earlier(direction_);
     std::int64_t step = problem_.step_at(0, direction_);
-    const auto start_of = [&](const numerics::Sequence<float>& rows) {
+    const auto start_of = [&](const auto& rows) {
       return Cursor(rows, step, party.first + first_row_, unit_, onward, stack_);
     };
     Places places{start_of(own_.gates), start_of(own_.cells), start_of(own_.y)};
-    Cursor coming = places.gates;
+    Cursor coming = start_of(own_.from_input);
     if (steps > 0) fetch(party, coming, 0);
     close_copy_group();
 
@@ -73,7 +73,7 @@ class Forward {
       for (Cursor<float>* each : {&places.gates, &places.cells, &places.y}) each->next_turn();
       desk_.await_sums();
       for_each_row(party, [&](int row, Notes& notes) {
-        advance(row, notes, parity, has_bit(real, row), goes_on, own);
+        advance(row, notes, parity, has_bit(real, row), goes_on, own, party.first + row);
         for (Cursor<float>* each : {&own.gates, &own.cells, &own.y}) each->next_row();
       });
     }
@@ -102,14 +102,15 @@ class Forward {
     mailbox_.post((row * cut_.chains * line_letters) + unit_, output);
   }
 
-  __device__ __forceinline__ void fetch(const Party& party, Cursor<float> gates, int parity) const {
+  __device__ __forceinline__ void fetch(const Party& party, Cursor<const float> from,
+                                        int parity) const {
     for_each_row(party, [&](int /*row*/, Notes& notes) {
 #pragma unroll
       for (int gate = 0; gate < gate_count; ++gate) {
         start_copy<1>(address_of(&notes.from_input[parity][gate][own_lane()]),
-                      gates.at + (gate * hidden_), true);
+                      from.at + (gate * hidden_), true);
       }
-      gates.next_row();
+      from.next_row();
     });
   }
 
@@ -129,7 +130,7 @@ class Forward {
   }
 
   __device__ __forceinline__ void advance(int row, Notes& notes, int parity, bool is_real,
-                                          bool goes_on, const Places& places) const {
+                                          bool goes_on, const Places& places, int sample) const {
     const Gates from_input = Gates::load(&notes.from_input[parity][0][own_lane()], steward_lanes);
     const float earlier_output = notes.output[own_lane()];
     const float earlier_cell = notes.cell[own_lane()];
@@ -146,9 +147,10 @@ class Forward {
       notes.cell[own_lane()] = cell;
     }
     *places.y.at = is_real ? output : 0.0F;
-    if (!problem_.saves) return;
-    *places.cells.at = is_real ? cell : 0.0F;
-    (is_real ? gates : Gates{}).store(places.gates.at, hidden_);
+    if (!problem_.saves_step(is_real)) return;
+    const std::int64_t earlier_cells = problem_.batch.start(sample) * hidden_;
+    places.cells.at[earlier_cells] = is_real ? cell : 0.0F;
+    (is_real ? gates : Gates{}).store(places.gates.at + (gate_count * earlier_cells), hidden_);
   }
 
   const Problem& problem_;

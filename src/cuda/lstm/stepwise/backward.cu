@@ -47,10 +47,12 @@ struct BackWalk {
     const std::int64_t step = step_of(row);
     const std::int64_t sample = slab.sample_of(row);
     const bool is_real = problem.batch.has(step, sample);
-    const Gates gates = Gates::load(arrays.gates.row(step, sample) + unit, problem.hidden);
-    const float cell = arrays.cells.row(step, sample)[unit];
+    const std::int64_t place = problem.batch.start(sample) + step;
+    const Gates gates =
+        is_real ? Gates::load(arrays.gates.at(place, sample) + unit, problem.hidden) : Gates{};
+    const float cell = is_real ? arrays.cells.at(place, sample)[unit] : 0.0F;
     const float earlier_cell = element_or_zero(
-        problem.batch.row_or(arrays.cells, arrays.c0, step_of(row, -1), sample), unit);
+        problem.batch.saved_row_or(arrays.cells, arrays.c0, step_of(row, -1), sample), unit);
     const float grad_cell = grad_cell_of(row, unit);
     const float from_above = grad_output();
     const float squashed = numerics::tanh(cell);

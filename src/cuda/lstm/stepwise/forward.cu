@@ -54,8 +54,8 @@ struct Advance : Walk {
     const std::int64_t step = step_of(row);
     const std::int64_t sample = slab.sample_of(row);
     const numerics::Matrix<const float>& biases = own(row).bias_hh;
-    float* const stored = own(row).gates.row(step, sample) + unit;
-    const Gates from_input = Gates::load(stored, problem.hidden);
+    const Gates from_input =
+        Gates::load(own(row).from_input.at(step, sample) + unit, problem.hidden);
     const Gates bias = biases.data == nullptr
                            ? Gates{}
                            : Gates::load(&biases(0, unit), problem.hidden * biases.column_stride);
@@ -72,9 +72,7 @@ struct Advance : Walk {
     } else {
       put_output(row, unit, is_real, output);
     }
-    if (!problem.saves) return;
-    own(row).cells.row(step, sample)[unit] = is_real ? cell : 0.0F;
-    (is_real ? gates : Gates{}).store(stored, problem.hidden);
+    problem.save(own(row), step, sample, unit, is_real, gates, cell);
   }
 };
 

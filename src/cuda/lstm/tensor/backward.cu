@@ -76,15 +76,17 @@ class Backward : public Member<Span, backward_notes> {
   __device__ __forceinline__ void fetch_step(std::int64_t step, int sample, int row) const {
     const bool is_real = has(step, row) && unit < problem_.hidden;
     const bool has_earlier = has(step + back(), row);
+    const std::int64_t place = step + (is_real ? problem_.batch.start(sample) : 0);
 #pragma unroll
     for (int gate = 0; gate < gate_count; ++gate) {
       this->fetch(saved_gates + gate, row,
-                  own_.gates.at(step, sample) + unit + (gate * problem_.hidden), is_real);
+                  own_.gates.at(place, sample) + unit + (gate * problem_.hidden), is_real);
     }
-    this->fetch(saved_cell, row, own_.cells.at(step, sample) + unit, is_real);
-    this->fetch(earlier_cell, row,
-                (has_earlier ? own_.cells.at(step + back(), sample) : own_.c0.at(0, sample)) + unit,
-                is_real && (has_earlier || own_.c0.data != nullptr));
+    this->fetch(saved_cell, row, own_.cells.at(place, sample) + unit, is_real);
+    this->fetch(
+        earlier_cell, row,
+        (has_earlier ? own_.cells.at(place + back(), sample) : own_.c0.at(0, sample)) + unit,
+        is_real && (has_earlier || own_.c0.data != nullptr));
     this->fetch(grad_y, row, own_.grad_y.at(step, sample) + unit,
                 is_real && own_.grad_y.data != nullptr);
   }

@@ -63,15 +63,11 @@ class Forward : public Member<1, forward_notes> {
     if (unit % 2 == 0) ring.post(ring.place_of(unit, row), narrow_pair(is_f16(), value, next));
   }
 
-  [[nodiscard]] __device__ __forceinline__ float* gates_at(std::int64_t step, int sample) const {
-    return own_.gates.at(step, sample) + unit;
-  }
-
   __device__ __forceinline__ void fetch_step(std::int64_t step, int sample, int row) const {
 #pragma unroll
     for (int gate = 0; gate < gate_count; ++gate)
-      fetch(from_input + gate, row, gates_at(step, sample) + (gate * problem_.hidden),
-            exists(sample));
+      fetch(from_input + gate, row,
+            own_.from_input.at(step, sample) + unit + (gate * problem_.hidden), exists(sample));
   }
 
   /// `onward` is 0 in the last step.
@@ -95,9 +91,7 @@ class Forward : public Member<1, forward_notes> {
     }
     if (!exists(sample)) return;
     own_.y.at(step, sample)[unit] = is_real ? new_output : 0.0F;
-    if (!problem_.saves) return;
-    own_.cells.at(step, sample)[unit] = is_real ? new_cell : 0.0F;
-    (is_real ? gates : Gates{}).store(gates_at(step, sample), problem_.hidden);
+    problem_.save(own_, step, sample, unit, is_real, gates, new_cell);
   }
 
   const Problem& problem_;
