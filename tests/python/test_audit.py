@@ -38,6 +38,15 @@ def test_it_gives_the_line_and_the_replacement(device):
     assert "broadcast_to" in str(findings[3])
 
 
+def test_it_lists_an_op_that_it_cannot_see_into():
+    x = torch.ones(3)
+    with audit() as findings:
+        line = this_line()
+        y = torch.cond(x[0] > 0, torch.exp, torch.neg, (x,))
+    assert torch.equal(y, x.exp())
+    assert [(each.op, each.line) for each in findings] == [("higher_order.cond", line + 1)]
+
+
 def test_a_stock_model_is_told_of_each_layer(device):
     model = Model().to(device)
     with audit() as findings:

@@ -98,12 +98,14 @@ def test_compiled_with_changing_sizes(device, compiled):
 def test_compiled_on_a_packed_sequence(device, compiled):
     lstm = dlops.torch.LSTM(3, 4, bidirectional=True, device=device)
     x = torch.randn(5, 3, 3, device=device)
-    packed = torch.nn.utils.rnn.pack_padded_sequence(x, [2, 5, 3], enforce_sorted=False)
-    found, wanted = (
-        loss_and_gradients(lstm, lambda run=run: run(packed)[0].data.sum())
-        for run in (compiled(lstm, backend="aot_eager"), lstm)
-    )
-    assert_same_bits(found, wanted)
+    runs = compiled(lstm, backend="aot_eager"), lstm
+    for lengths in [2, 5, 3], [5, 1, 1], [5, 5, 5]:  # their sum is symbolic from the second on
+        packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False)
+        found, wanted = (
+            loss_and_gradients(lstm, lambda run=run, packed=packed: run(packed)[0].data.sum())
+            for run in runs
+        )
+        assert_same_bits(found, wanted)
 
 
 def test_compiled_recomputation(device, compiled):

@@ -80,6 +80,21 @@ def test_steps_match_float64(device, name, sparse):
         assert_same_bits(found, trained(optim, "cpu", torch.float32, options))
 
 
+@pytest.mark.parametrize("name", ["SGD", "Adagrad", "SparseAdam"])
+@pytest.mark.parametrize("sparse_axes", [1, 2, 3])
+def test_a_sparse_step_takes_a_permuted_parameter(device, name, sparse_axes):
+    values = torch.arange(24.0, device=device).view(2, 3, 4).permute(2, 1, 0)
+    parameters = [nn.Parameter(values.clone()), nn.Parameter(values.contiguous())]
+    optimizer = getattr(optim, name)(parameters, lr=0.1)
+    for _ in range(2):
+        for parameter in parameters:
+            parameter.grad = (values % 5).to_sparse(sparse_axes)
+        optimizer.step()
+    assert not parameters[0].is_contiguous()
+    assert torch.equal(*parameters)
+    assert not torch.equal(parameters[0], values)
+
+
 @pytest.mark.parametrize("name", ["SGD", "AdamW"])
 @pytest.mark.parametrize("lr_is_tensor", [False, True])
 def test_schedulers_and_groups(device, name, lr_is_tensor):

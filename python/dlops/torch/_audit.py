@@ -10,6 +10,7 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._errors import Error
@@ -73,6 +74,8 @@ def _users_line() -> Line | None:
 
 
 class _Watcher(TorchDispatchMode):
+    supports_higher_order_operators = True
+
     def __init__(self, strict: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.findings = Findings()
@@ -89,6 +92,9 @@ class _Watcher(TorchDispatchMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
+        if isinstance(func, HigherOrderOperator):  # such as torch.cond, whose parts go unseen
+            self._note(f"higher_order.{func.name()}", _users_line() or self._last_line)
+            return func(*args, **(kwargs or {}))
         # In inference mode an op that is made of others arrives whole.
         if torch.is_inference_mode_enabled() and _is_made_of_others(func):
             with self:
@@ -104,15 +110,22 @@ class _Watcher(TorchDispatchMode):
             func, dict(zip(names, args, strict=False), **(kwargs or {})), result
         ):
             origin = None if node is None else self._origins.get(node._sequence_nr())
-            self._note(func, line or origin or self._last_line, line is None and node is not None)
+            in_backward = line is None and node is not None
+            self._note(
+                f"{func.namespace}.{func._opname}",
+                line or origin or self._last_line,
+                in_backward,
+                replacement_for(func, in_backward),
+            )
         return result
 
-    def _note(self, op: Any, line: Line, in_backward: bool) -> None:
-        name = f"{op.namespace}.{op._opname}"
+    def _note(
+        self, name: str, line: Line, in_backward: bool = False, replacement: str | None = None
+    ) -> None:
         if known := self._known.get((name, line, in_backward)):
             known.count += 1
         else:
-            known = Finding(name, *line, in_backward, replacement_for(op, in_backward))
+            known = Finding(name, *line, in_backward, replacement)
             self._known[name, line, in_backward] = known
             self.findings.append(known)
         if self._strict:

@@ -145,12 +145,16 @@ class Optimizer(torch.optim.Optimizer):
         if gradient.dtype != torch.float32 and not gradient.is_coalesced():
             gradient = coalesce(gradient)  # rounds the sums, as the CPU has while accumulating
         ids, values, rows = rows_of(gradient)
-        weight, *tables = (each.view(rows, values.shape[1]) for each in (parameter, *tables))
+        tensors = parameter, *tables
+        weight, *tables = matrices = [each.reshape(rows, values.shape[1]) for each in tensors]
         rate, lr = rate_of(group, parameter)
         maximize = group["maximize"]
         update_rows_(
             weight, ids, values, optimizer, tables, numbers, step, rate, lr, maximize, scope()
         )
+        for tensor, matrix in zip(tensors, matrices, strict=True):
+            if not matrix._is_view():  # its strides did not allow one
+                tensor.copy_(matrix.view_as(tensor))
 
     def _saved_step(self, count: int) -> object:
         return torch.tensor(
