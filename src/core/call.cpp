@@ -55,7 +55,7 @@ void run_call(const Call& call) {
     record(call, selection, *stream.capture);
     return;
   }
-  if (bytes > 0 && !has_scratch) scratch = stream.scratch(bytes);
+  if (bytes > 0 && !has_scratch) scratch = stream.scratch(stream.depth, bytes);
   const auto launch = [&] { call.type.launch(kernel, call.op, call.stream, {scratch, bytes}); };
   // The ops that a kernel runs are verified as a part of it.
   const bool verifies =

@@ -78,6 +78,12 @@ class Checker {
       footprints_.back().only_rows = &ids;
   }
 
+  /// Says that the size of the view that it has just named is incidental.
+  void incidental_size(const Layout& view) {
+    if (!footprints_.empty() && footprints_.back().layout == &view)
+      footprints_.back().size_is_incidental = true;
+  }
+
   /// The same for a view of real numbers whose shape is known.
   template <class Void>
   void input(const char* field, const BasicView<Void>& view, const Dims& expected,

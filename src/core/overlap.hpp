@@ -32,6 +32,8 @@ struct Footprint {
   /// The input that is this same view, in an op in place.
   const ConstTensorView* same_input = nullptr;
   Holder holder = Holder::none;
+  /// Whether its size follows the data and steers no kernel, so that Fast's problem leaves it out.
+  bool size_is_incidental = false;
 
   [[nodiscard]] bool written() const { return access != Access::read; }
   [[nodiscard]] bool is_result() const { return written() && access != Access::scratch; }

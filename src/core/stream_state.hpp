@@ -49,8 +49,8 @@ class StreamState {
   /// Aligned to core::scratch_alignment.
   virtual void* allocate(std::size_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
-  /// Memory for the op at `depth`, valid until the next one there.
-  virtual std::byte* scratch(std::size_t bytes) = 0;
+  /// Valid until the next request at this level. An op's is its `depth`, and verification's is 0.
+  virtual std::byte* scratch(std::size_t level, std::size_t bytes) = 0;
 
   /// Throws, now or from `throw_recorded_error`, if one is out of its range.
   virtual void check_values(const core::ViewedValues& values) = 0;

@@ -63,9 +63,9 @@ class CpuStream final : public detail::StreamState {
   void* allocate(std::size_t bytes) override { return pool.allocate(bytes, this); }
   void release(void* memory) noexcept override { pool.release(memory, this); }
 
-  std::byte* scratch(std::size_t bytes) override {
-    if (scratch_.size() < depth) scratch_.resize(depth);
-    std::span<std::byte>& memory = scratch_[depth - 1];
+  std::byte* scratch(std::size_t level, std::size_t bytes) override {
+    if (scratch_.size() <= level) scratch_.resize(level + 1);
+    std::span<std::byte>& memory = scratch_[level];
     if (memory.size() < bytes) {
       release(std::exchange(memory, {}).data());
       memory = {static_cast<std::byte*>(allocate(bytes)), bytes};

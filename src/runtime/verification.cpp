@@ -52,8 +52,8 @@ const std::string& description_of(std::string_view op, std::string_view kernel, 
 /// before each step.
 class Outputs {
  public:
-  Outputs(const Stream& stream, std::span<const core::Footprint> footprints)
-      : turn_(stream), stream_(stream.state()) {
+  explicit Outputs(const Stream& stream) : stream_(stream.state()) {
+    const std::span<const core::Footprint> footprints = stream_.footprints();
     std::int64_t bytes = 0;
     for (const core::Footprint& output : footprints) {
       if (output.is_result()) bytes += room_for(output) * (is_packed(output) ? 2 : 1);
@@ -63,7 +63,7 @@ class Outputs {
       }
     }
     if (bytes > most_kept_bytes) memory_ = Tensor({bytes / 8}, DType::i64, stream);
-    next_ = memory_.present() ? static_cast<std::byte*>(memory_.data()) : stream_.scratch(bytes);
+    next_ = memory_.present() ? static_cast<std::byte*>(memory_.data()) : stream_.scratch(0, bytes);
     all_.reserve(footprints.size());
     for (const core::Footprint& output : footprints) {
       if (output.is_result() && elements_of(output) > 0) add(output);
@@ -134,7 +134,6 @@ class Outputs {
     if (updated) updated_.push_back(all_.back());
   }
 
-  core::StreamTurn turn_;  ///< its scratch is neither the call's nor that of the ops inside it
   detail::StreamState& stream_;
   Tensor memory_, ids_;
   std::byte* next_ = nullptr;
@@ -170,7 +169,7 @@ void core::launch_verified(const Stream& stream, std::string_view op, std::strin
                            const std::function<void()>& launch) {
   std::optional<Outputs> outputs;
   try {
-    outputs.emplace(stream, stream.state().footprints());
+    outputs.emplace(stream);
   } catch (const OutOfMemory& error) {
     static std::atomic<bool> warned = false;
     log(warned.exchange(true) ? LogLevel::debug : LogLevel::warn,

@@ -52,7 +52,7 @@ void write_view(std::string& problem, const Footprint& view) {
   if (view.index >= 0) out << view.list << "[" << view.index << "].";
   out << view.field << (view.access == Access::update ? "+ " : " ") << to_string(view.dtype);
   const Layout& layout = *view.layout;
-  for (int axis = 0; axis < layout.rank(); ++axis)
+  for (int axis = 0; axis < layout.rank() && !view.size_is_incidental; ++axis)
     out << " " << layout.size(axis) << ":" << layout.stride(axis);
   out << " @" << (1 << std::countr_zero(view.begin | telling_alignment));
   out.append();

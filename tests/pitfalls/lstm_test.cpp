@@ -5,6 +5,7 @@
 #include "support/any_op.hpp"
 #include "support/catch.hpp"
 #include "support/settings.hpp"
+#include "support/throws.hpp"
 
 namespace dlops::test {
 namespace {
@@ -51,6 +52,47 @@ DEVICE_TEST_CASE("max_total_length shrinks the saved state, and changes no resul
   for (int cell = 0; cell < problem.shape.cells(); ++cell) {
     for (const auto field : {&LstmGradients::weight_ih, &LstmGradients::weight_hh})
       CHECK(same_bits(stream, bounded.grad_weights[cell].*field, padded.grad_weights[cell].*field));
+  }
+}
+
+DEVICE_TEST_CASE("A graph's replays take any lengths within max_total_length", "[lstm]") {
+  const DType dtype = GENERATE(DType::f32, DType::bf16);
+  const std::int64_t projection = GENERATE(0, 3);
+  Rng rng{6};
+  LstmProblem problem{{5, 3, 2, 6, 3, projection, true}, rng};
+  Stage stage{stream, all_placed(Placement::packed), 0, {dtype, Math::native}};
+  const TensorView lengths = stage.update("lengths", Array{{3}, DType::i32});
+  const auto passes_with = [&](std::optional<std::int64_t> bound) {
+    LstmForward forward = problem.forward_on(stage);
+    forward.lengths = lengths;
+    forward.max_total_length = bound;
+    return problem.backward_on(stage, saving(stage, forward));
+  };
+  const LstmBackward padded = passes_with({}), bounded = passes_with(7), empty = passes_with(0);
+  const auto train = [&](const LstmBackward& op) {
+    run(stream, op.forward);
+    run(stream, op);
+  };
+  const auto agrees = [&](const LstmBackward& op) {
+    train(padded);
+    return same_bits(stream, op.forward.y, padded.forward.y) &&
+           same_bits(stream, op.grad_h0, padded.grad_h0) &&
+           same_bits(stream, op.grad_weights[2].weight_ih, padded.grad_weights[2].weight_ih);
+  };
+  train(empty);
+  CHECK(agrees(empty));
+
+  const Graph graph = Graph::capture(stream, [&] { train(bounded); });
+  const auto replay_with = [&](std::array<std::int32_t, 3> values) {
+    upload(stream, ConstTensorView{values.data(), {3}}, lengths);
+    graph.replay();
+    stream.synchronize();
+  };
+  for (const auto& values : {std::array{5, 0, 2}, {0, 0, 0}, {1, 1, 5}, {2, 3, 1}}) {
+    replay_with(values);
+    CHECK(agrees(bounded));
+    check_throws({"position 1", "max_total_length"}, [&] { replay_with({4, 4, -1}); });
+    check_throws({"position 0", "5 steps"}, [&] { replay_with({6, 5, 5}); });
   }
 }
 

@@ -4,7 +4,9 @@
 #include "runtime/buffers.hpp"
 #include "support/errors.hpp"
 #include "support/labels.hpp"
+#include "support/lstm.hpp"
 #include "support/training.hpp"
+#include "support/user_kernel.hpp"
 
 namespace dlops::test {
 namespace {
@@ -144,6 +146,26 @@ DEVICE_TEST_CASE("A warm training step takes nothing from the system", "[runtime
   };
   const std::uint64_t warm = step();
   CHECK(step() == warm);
+}
+
+DEVICE_TEST_CASE("Verifying a kernel adds no scratch for the ops that it runs", "[runtime]") {
+  Rng rng{1};
+  Stage stage{stream};
+  const LstmForward inner = LstmProblem{{64, 16, 2, 64}, rng}.forward_on(stage);
+  const auto added = scoped_kernel(
+      Kernel<Fill>{.name = "outer",
+                   .device = stream.device().kind,
+                   .guarantee = Guarantee::portable,
+                   .launch = [&](const Fill&, const Stream& on, auto) { run(on, inner); }});
+  const Tensor out{{4}, DType::f32, stream};
+  const auto in_use_after = [&](double fraction) {
+    const auto scope = scoped_verification(fraction);
+    run(stream, Fill{out});
+    stream.synchronize();
+    return MemoryPool::of(stream.device()).stats().in_use;
+  };
+  const std::size_t plain = in_use_after(0);
+  CHECK(in_use_after(1) - plain < scratch_bytes(stream, inner) / 2);
 }
 
 }  // namespace

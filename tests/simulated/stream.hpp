@@ -66,7 +66,7 @@ class SimulatedStream final : public detail::StreamState {
     const std::scoped_lock lock(mutex);
     pool.release(memory, capture ? nullptr : this);
   }
-  std::byte* scratch(std::size_t bytes) override {
+  std::byte* scratch(std::size_t /*level*/, std::size_t bytes) override {
     return static_cast<std::byte*>(scratch_.emplace_back(allocate(bytes)));
   }
 

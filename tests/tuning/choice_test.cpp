@@ -3,6 +3,7 @@
 
 #include "runtime/buffers.hpp"
 #include "support/allocations.hpp"
+#include "support/lstm.hpp"
 #include "tuning/shortcut.hpp"
 
 namespace dlops::test {
@@ -175,6 +176,28 @@ TEST_CASE("Shapes that keep changing stop being timed, unless they return", "[tu
   CHECK(timed <= 64);
   timed = 0;
   for (int meeting = 0; meeting < 100; ++meeting) timed += is_timed(std::ssize(values));
+  CHECK(timed == 1);
+}
+
+TEST_CASE("Batches that differ only in their lengths are one problem", "[tuning][cpu]") {
+  int launches = 0;
+  const auto added = scoped_kernel(Kernel<LstmForward>{
+      .name = "counted", .launch = [&](const LstmForward& op, const Stream& stream, auto) {
+        ++launches;
+        run(stream, op, safe);
+      }});
+  Rng rng{1};
+  LstmProblem problem{{9, 2, 3, 4}, rng};
+  int timed = 0;
+  for (const double length : {1, 2, 5, 8}) {
+    problem.set_lengths(array_of({2}, {length, 0}, DType::i32));
+    problem.x = uniform(rng, problem.shape.x());
+    problem.bound_total_length();
+    Stage stage{Stream{}, all_placed(Placement::packed)};
+    launches = 0;
+    run(stage.stream(), saving(stage, problem.forward_on(stage)), fast);
+    timed += launches > 1;
+  }
   CHECK(timed == 1);
 }
 

@@ -78,7 +78,7 @@ struct DLOPS_API LstmForward {
   Counter first_sample{};
   Counter first_step{};
   /// Optional, with `lengths`: a bound on their sum. The saved state then has room for that many
-  /// steps, and none for the padding. It changes no result, and inference ignores it.
+  /// steps, and none for the padding. It changes no result. Only a saved pass is held to it.
   std::optional<std::int64_t> max_total_length{};
 };
 

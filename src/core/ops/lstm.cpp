@@ -103,7 +103,8 @@ void check_inputs(const LstmForward& op, const LstmSizes& sizes, Checker& checke
   check_mask_origin(op, sizes.drops ? sizes.steps : 0, checker);
 }
 
-void check_saved_memory(const TensorView& memory, const LstmSizes& sizes, const Checker& checker) {
+void check_saved_memory(const TensorView& memory, const LstmSizes& sizes, Checker& checker) {
+  if (sizes.is_compact()) checker.incidental_size(memory);
   if (memory.dtype() != DType::f32)
     checker.fail("saved.memory", "must be f32, not {}", to_string(memory.dtype()));
   if (!memory.contiguous()) {

@@ -135,11 +135,11 @@ void CudaStream::release_unreleased() {
     timeline->fence_for(timeline->ticket(), core::Request::urgent);
 }
 
-std::byte* CudaStream::scratch(std::size_t bytes) {
+std::byte* CudaStream::scratch(std::size_t level, std::size_t bytes) {
   GraphMemory* const graph = graph_memory();
   auto& levels = graph != nullptr ? graph->scratch : direct_.scratch;
-  if (levels.size() < depth) levels.resize(depth);
-  std::span<std::byte>& memory = levels[depth - 1];
+  if (levels.size() <= level) levels.resize(level + 1);
+  std::span<std::byte>& memory = levels[level];
   if (memory.size() >= bytes) return memory.data();
   if (graph != nullptr) {
     // Earlier nodes keep the old block, so doubling bounds the total.

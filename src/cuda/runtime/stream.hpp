@@ -22,7 +22,7 @@ inline constexpr int first_handover_flag = 8;
 /// The memory that successive ops on a stream reuse. A graph has its own, which lives as long as
 /// the graph does, so that replays are safe from whatever the stream does later.
 struct WorkingMemory {
-  std::vector<std::span<std::byte>> scratch;  ///< by depth of nesting
+  std::vector<std::span<std::byte>> scratch;  ///< by level
   unsigned* counters = nullptr;
 };
 
@@ -51,7 +51,7 @@ class CudaStream final : public detail::StreamState {
   }
   void* allocate(std::size_t bytes) override;
   void release(void* memory) noexcept override;
-  std::byte* scratch(std::size_t bytes) override;
+  std::byte* scratch(std::size_t level, std::size_t bytes) override;
   void check_values(const core::ViewedValues& values) override;
   void throw_recorded_error() override;
   void copy(const ConstTensorView& source, const TensorView& destination) override;
