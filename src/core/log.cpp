@@ -60,7 +60,8 @@ struct Logging {
     if (found != level_names.end()) {
       logger.set_level(spdlog_levels.at(found - level_names.begin()));
     } else if (!name.empty()) {
-      logger.warn("DLOPS_LOG must be debug, info, warn, error or off, not {}", core::quoted(name));
+      logger.warn("DLOPS_LOG must be debug, info, warn, error or off, not {}",
+                  core::in_quotes(name));
     }
   }
 };

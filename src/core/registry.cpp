@@ -83,13 +83,14 @@ void register_kernel(AnyKernel kernel) {
   const std::string op = kernel.info.op;
   KernelList kernels = registry().of(op).load()->kernels;
   const std::string& name = kernel.info.name;
-  if (name.empty() || quoted(name) != '"' + name + '"') {
-    throw InvalidArgument(fmt::format(
-        "add_kernel: a {} kernel needs a name of printable characters, not {}", op, quoted(name)));
+  if (name.empty() || in_quotes(name) != '"' + name + '"') {
+    throw InvalidArgument(
+        fmt::format("add_kernel: a {} kernel needs a name of printable characters, not {}", op,
+                    in_quotes(name)));
   }
   if (find(kernels, name) != kernels.end()) {
     throw InvalidArgument(
-        fmt::format("add_kernel: {} already has a kernel named {}", op, quoted(name)));
+        fmt::format("add_kernel: {} already has a kernel named {}", op, in_quotes(name)));
   }
   kernel.is_disabled = is_disabled(kernel.info);
   kernels.insert(kernels.begin(), std::move(kernel));
@@ -104,7 +105,7 @@ void unregister_kernel(std::string_view op, std::string_view name) {
   const auto found = find(kernels, name);
   if (found == kernels.end()) {
     throw InvalidArgument(
-        fmt::format("remove_kernel: {} has no kernel named {}", op, quoted(name)));
+        fmt::format("remove_kernel: {} has no kernel named {}", op, in_quotes(name)));
   }
   kernels.erase(found);
   registry().publish(op, std::move(kernels));

@@ -90,13 +90,13 @@ const AnyKernel& Selection::required(const AnyKernel* kernel) const {
     const bool here = each.info.device == turn_->device.kind;
     if (each.info.name == forced) {
       throw Unsupported(fmt::format("{}: the kernel {} does not fit on {}: {}", call_.type.name,
-                                    quoted(forced), to_string(turn_->device),
+                                    in_quotes(forced), to_string(turn_->device),
                                     here ? objection(each) : "it is for another device"));
     }
     if (here) names += (names.empty() ? "" : ", ") + each.info.name;
   }
   throw Unsupported(fmt::format("{}: there is no kernel named {}; {} has {}", call_.type.name,
-                                quoted(forced), to_string(turn_->device), names));
+                                in_quotes(forced), to_string(turn_->device), names));
 }
 
 // A built-in one, because a program's own kernel may claim to be portable and yet be wrong.

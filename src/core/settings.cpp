@@ -45,7 +45,7 @@ struct Setting : Spelling<Enum> {
     const auto* const found = std::ranges::find(names, core::lowercase(name));
     if (found != names.end()) return static_cast<Enum>(found - names.begin());
     throw InvalidArgument(
-        fmt::format("{} must be {}, not {}", what, Spelling<Enum>::choices, core::quoted(name)));
+        fmt::format("{} must be {}, not {}", what, Spelling<Enum>::choices, core::in_quotes(name)));
   }
 
   static std::string_view name_of(Enum value) {

@@ -9,7 +9,7 @@
 
 namespace dlops {
 
-std::string core::quoted(std::string_view text) { return fmt::format("{:?}", text); }
+std::string core::in_quotes(std::string_view text) { return fmt::format("{:?}", text); }
 
 std::string_view core::environment(const char* name) {
   const char* value = std::getenv(name);

@@ -16,7 +16,7 @@ inline std::string lowercase(std::string_view text) {
 }
 
 /// In quotes, with control characters escaped, so that a user's text cannot forge a log line.
-std::string quoted(std::string_view text);
+std::string in_quotes(std::string_view text);
 
 /// Empty if the variable is not set.
 std::string_view environment(const char* name);

@@ -18,7 +18,7 @@ class ColumnTrees {
   explicit ColumnTrees(int columns) : columns_(columns) {}
 
   DLOPS_SHARED void push(const float* values) {
-    const int top = std::countr_one(count_++);
+    const int top = std::min(std::countr_one(count_++), Levels - 1);  // the bound is for g++ 13
     float* const to = subtrees_[top];
     if (top == 0) std::copy_n(values, columns_, to);
     for (int level = 0; level < top; ++level, values = to) {

@@ -37,18 +37,18 @@ const Target& find(std::string_view what, std::string_view name) {
     if (target.name == core::lowercase(name)) return target;
   }
   throw InvalidArgument(fmt::format("{}: {} is not among this machine's targets: {}", what,
-                                    core::quoted(name), fmt::join(cpu_targets(), ", ")));
+                                    core::in_quotes(name), fmt::join(cpu_targets(), ", ")));
 }
 
 std::atomic<const Target*> process_target{nullptr};
 
 const Target& current() {
   if (const Target* target = process_target.load()) return *target;
-  static const Target& from_environment = []() -> const Target& {
+  static const Target* const from_environment = [] {
     const std::string_view name = core::environment("DLOPS_CPU_TARGET");
-    return name.empty() ? targets().front() : find("DLOPS_CPU_TARGET", name);
+    return name.empty() ? targets().data() : &find("DLOPS_CPU_TARGET", name);
   }();
-  return from_environment;
+  return *from_environment;
 }
 
 }  // namespace

@@ -77,7 +77,11 @@ std::chrono::duration<double> elapsed(const Event& start, const Event& end) {
 
 Event Stream::record(const EventOptions& options) const {
   const core::StreamTurn turn(*this);
-  detail::EventState event{device(), options.timed, turn->capturing()};
+  const auto made = std::make_shared<detail::EventState>();
+  detail::EventState& event = *made;
+  event.device = device();
+  event.timed = options.timed;
+  event.captured = turn->capturing();
   if (turn->capture) {
     event.capture = turn->capture;
     turn->capture->may_fork = true;
@@ -87,7 +91,7 @@ Event Stream::record(const EventOptions& options) const {
   } else {
     event.fence = event.captured ? turn->new_fence(false) : turn->timeline->record(options.timed);
   }
-  return Event(std::make_shared<const detail::EventState>(std::move(event)));
+  return Event(made);
 }
 
 void Stream::wait(const Event& event) const {

@@ -29,7 +29,7 @@ double environment_fraction() {
     if (status == std::errc() && end == text.end() && core::probability.holds(value)) return value;
     throw InvalidArgument(
         fmt::format("DLOPS_VERIFY must be a fraction between 0 and 1, such as 0.01, not {}",
-                    core::quoted(text)));
+                    core::in_quotes(text)));
   }();
   return fraction;
 }
@@ -42,7 +42,7 @@ const std::string& description_of(std::string_view op, std::string_view kernel, 
   const std::scoped_lock lock(*mutex);
   std::string& text = (*texts)[Key(op, kernel, device.kind, device.index)];
   if (text.empty()) {
-    text = fmt::format("{}: two runs of the kernel {} on {}", op, core::quoted(kernel),
+    text = fmt::format("{}: two runs of the kernel {} on {}", op, core::in_quotes(kernel),
                        to_string(device));
   }
   return text;

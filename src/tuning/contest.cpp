@@ -187,16 +187,16 @@ class Contest {
     } catch (const std::bad_alloc&) {
       entrant.is_out = true;
     } catch (const std::exception& error) {
-      quarantine(entrant, "it threw " + quoted(error.what()));
+      quarantine(entrant, "it threw " + in_quotes(error.what()));
     }
   }
 
   void quarantine(Entrant& entrant, const std::string& reason) const {
     entrant.is_out = true;
     choices_.quarantine(*entrant.kernel, device_name_of(call_.stream.state()));
-    log(LogLevel::warn,
-        fmt::format("{}: the kernel {} is quarantined on {}: {}", call_.type.name,
-                    quoted(entrant.kernel->info.name), to_string(call_.stream.device()), reason));
+    log(LogLevel::warn, fmt::format("{}: the kernel {} is quarantined on {}: {}", call_.type.name,
+                                    in_quotes(entrant.kernel->info.name),
+                                    to_string(call_.stream.device()), reason));
   }
 
   const Call& call_;

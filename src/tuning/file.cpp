@@ -54,7 +54,7 @@ DeviceKind kind_of_present(const std::string& name) {
   for (int index = 0; index < cuda_device_count(); ++index) {
     if (name == device_name(Device::cuda(index))) return DeviceKind::cuda;
   }
-  throw std::runtime_error("it is stale: this machine has no " + core::quoted(name));
+  throw std::runtime_error("it is stale: this machine has no " + core::in_quotes(name));
 }
 
 Devices read_current(const std::string& path) {
@@ -121,20 +121,20 @@ void v1::save_tuning(const std::string& path) {
     const std::string cause = std::generic_category().message(errno);
     std::remove(draft.c_str());
     throw InvalidArgument(
-        fmt::format("save_tuning: cannot write {}: {}", core::quoted(path), cause));
+        fmt::format("save_tuning: cannot write {}: {}", core::in_quotes(path), cause));
   }
 }
 
 bool v1::load_tuning(const std::string& path) {
   const auto warn = [&](const std::string& what) {
-    core::log(LogLevel::warn, fmt::format("The tuning file {} {}", core::quoted(path), what));
+    core::log(LogLevel::warn, fmt::format("The tuning file {} {}", core::in_quotes(path), what));
   };
   Devices devices;
   try {
     devices = read_current(path);
   } catch (const json::exception& error) {
     warn("is ignored: it is damaged, or not plain JSON of this format: " +
-         core::quoted(error.what()));
+         core::in_quotes(error.what()));
     return false;
   } catch (const std::system_error& error) {
     warn("is ignored: " + error.code().message());
