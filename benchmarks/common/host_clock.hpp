@@ -17,18 +17,21 @@ inline double microseconds_of(const std::function<void()>& work) {
       .count();
 }
 
-/// The medians of two pieces of work, in turns, after one run of each that is not timed.
+/// Times two pieces of work in turns, after one run of each that is not timed. It gives the
+/// second's median, and for the first that times the rounds' median ratio, in which the host's
+/// drift cancels.
 inline std::pair<double, double> median_host_times(const std::function<void()>& first,
                                                    const std::function<void()>& second,
                                                    int rounds) {
   first();
   second();
-  std::vector<double> first_times, second_times;
+  std::vector<double> ratios, second_times;
   for (int round = 0; round < rounds; ++round) {
-    first_times.push_back(microseconds_of(first));
+    const double first_time = microseconds_of(first);
     second_times.push_back(microseconds_of(second));
+    ratios.push_back(first_time / second_times.back());
   }
-  return {median(first_times), median(second_times)};
+  return {median(ratios) * median(second_times), median(second_times)};
 }
 
 }  // namespace benchmarks
