@@ -66,22 +66,19 @@ class Checker {
   }
   /// Says that the op reads the output that it has just named, as it does an accumulated Gradient.
   void also_reads(const Layout& output) {
-    if (!footprints_.empty() && footprints_.back().layout == &output)
-      footprints_.back().access = Access::update;
+    if (was_just_named(output)) footprints_.back().access = Access::update;
   }
   /// Says that `input`, which it does not name, is the same view as an output that it has named.
   void in_place(const ConstTensorView& input, const Layout& output);
   /// Says that of the table that it has just named, the op updates only the rows with these ids.
   void only_rows(const Layout& table, const ConstTensorView& ids) {
-    if (!footprints_.empty() && footprints_.back().layout == &table &&
-        footprints_.back().access == Access::update)
+    if (was_just_named(table) && footprints_.back().access == Access::update)
       footprints_.back().only_rows = &ids;
   }
 
   /// Says that the size of the view that it has just named is incidental.
   void incidental_size(const Layout& view) {
-    if (!footprints_.empty() && footprints_.back().layout == &view)
-      footprints_.back().size_is_incidental = true;
+    if (was_just_named(view)) footprints_.back().size_is_incidental = true;
   }
 
   /// The same for a view of real numbers whose shape is known.
@@ -190,6 +187,11 @@ class Checker {
   [[noreturn]] void refuse_integers(const char* field, DType dtype) const;
   [[noreturn, gnu::noinline]] void refuse_device(const char* field, Device device) const;
   [[gnu::noinline]] void refuse_repeats(const char* field, const Layout& layout) const;
+
+  /// False for an absent or empty view, which has no footprint.
+  [[nodiscard]] bool was_just_named(const Layout& view) const {
+    return !footprints_.empty() && footprints_.back().layout == &view;
+  }
 
   static Access access_of(const TensorView& /*view*/) { return Access::overwrite; }
   static Access access_of(const Gradient& gradient) {

@@ -132,6 +132,9 @@ class BackwardPass : LstmPass {
                      input);
       workspace_ = outer;
     }
+    const bool wants_hh = wanted.front().weight_hh.present() || wanted.back().weight_hh.present();
+    const Sequence<const float> output = wants_hh ? output_of(layer) : Sequence<const float>{};
+    const Workspace with_output = workspace_;
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const numerics::BackwardDirection& own = problem.directions[direction];
       sum_products(wanted[direction].weight_hr, as_matrix(own.grad_projected),
@@ -141,14 +144,15 @@ class BackwardPass : LstmPass {
         const Sequence<float> earlier = take(sizes_.width);
         move({.batch = batch_,
               .columns = sizes_.width,
-              .from = part_of(output_of(layer), direction),
+              .from = part_of(output, direction),
               .to = earlier,
               .shift = numerics::BackwardRecurrence::earlier(direction),
               .outside = state_of(h0_, first_cell + direction, sizes_.width)});
         sum_products(wanted[direction].weight_hh, grad_gates_of(own), as_matrix(earlier));
       }
-      workspace_ = outer;
+      workspace_ = with_output;
     }
+    workspace_ = outer;
   }
 
   /// gradient[i, j] = Σ left[row, i] * right[row, j]

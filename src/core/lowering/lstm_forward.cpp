@@ -10,7 +10,6 @@ class ForwardPass : LstmPass {
   ForwardPass(const LstmForward& op, const Workspace& workspace, const LstmRoutines& routines)
       : LstmPass(op, workspace, routines, length_names<LstmForward>),
         saves_(op.saved != nullptr),
-        saves_in_place_(saves_ && !is_compact_),
         h0_(initial_state(op.h0, op.hn)),
         c0_(initial_state(op.c0, op.cn)),
         hn_(workspace_.packed<float>(op.hn, false)),
@@ -21,12 +20,12 @@ class ForwardPass : LstmPass {
     const bool stages_y = y.column_stride != 1;
     // A layer's input has been used up by the time that its output is written, so one is enough.
     Sequence<float> between;
-    if (stages_y || sizes_.drops || (sizes_.layers > 1 && !saves_in_place_))
+    if (stages_y || sizes_.drops || (sizes_.layers > 1 && !saves_in_place()))
       between = take(sizes_.outputs());
 
     Matrix<const numerics::AnyFloat> input = first_input();
     for (std::int64_t layer = 0; layer + 1 < sizes_.layers; ++layer) {
-      const Sequence<float> output = saves_in_place_ ? saved_output(layer) : between;
+      const Sequence<float> output = saves_in_place() ? saved_output(layer) : between;
       run_layer(layer, input, output);
       if (is_compact_) {
         move({.batch = batch_,
@@ -46,6 +45,9 @@ class ForwardPass : LstmPass {
   }
 
  private:
+  /// Whether products write to, and read from, the saved state.
+  [[nodiscard]] bool saves_in_place() const { return saves_ && !is_compact_; }
+
   /// A state that is updated in place is read from a copy, so that no kernel has to care.
   const float* initial_state(const ConstTensorView& first, const TensorView& last) {
     if (first.present() && first.data() == last.data() && first.numel() > 0)
@@ -68,7 +70,7 @@ class ForwardPass : LstmPass {
       const LstmWeights& weights = op_.weights[cell];
       const Sequence<float> gates =
           saves_ ? saved(sizes_.saved_gates(cell), sizes_.gates()) : Sequence<float>{};
-      const Sequence<float> from_input = saves_in_place_ ? gates : take(sizes_.gates());
+      const Sequence<float> from_input = saves_in_place() ? gates : take(sizes_.gates());
       problem.directions[direction] = {
           .weight_hh = widened(weights.weight_hh),
           .weight_hr = widened(weights.weight_hr),
@@ -95,7 +97,6 @@ class ForwardPass : LstmPass {
   }
 
   bool saves_;
-  bool saves_in_place_;  ///< whether products write to, and read from, the saved state
   const float* h0_;
   const float* c0_;
   float* hn_;

@@ -44,8 +44,7 @@ LstmSizes checked_sizes(const LstmForward& op, Checker& checker) {
   checker.leave_list();
   if (sizes.samples > max_samples)
     checker.fail("x", "has a batch of {}, but the limit is {}", sizes.samples, max_samples);
-  if (op.max_total_length.value_or(0) < 0)
-    checker.fail("max_total_length", "must not be negative, but is {}", *op.max_total_length);
+  checker.counter("max_total_length", op.max_total_length.value_or(0));
   // In double, since the product may pass any integer.
   const double elements = static_cast<double>(std::max<std::int64_t>(sizes.steps, 1)) *
                           static_cast<double>(sizes.samples) * static_cast<double>(sizes.cells()) *
