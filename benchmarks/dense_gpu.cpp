@@ -10,8 +10,8 @@ namespace benchmarks {
 namespace {
 
 Row compare(const dlops::Stream& stream, const CublasPeer& cublas, const DenseCase& layer,
-            Pass pass, int rounds) {
-  const Replay ours{stream, [&] { layer.run(pass); }};
+            Pass pass, const Flags& flags) {
+  const Replay ours{stream, [&] { layer.run(pass); }, flags.graph_us()};
   dlops::Gemm product = layer.as_gemm(pass);
   const dlops::TensorView our_result = product.c;
   const dlops::Tensor their_result{our_result.shape(), our_result.dtype(), stream};
@@ -20,21 +20,22 @@ Row compare(const dlops::Stream& stream, const CublasPeer& cublas, const DenseCa
   CublasPeer::Way fastest;
   double fastest_us = std::numeric_limits<double>::infinity();
   for (const CublasPeer::Way& way : cublas.ways(product)) {
-    if (const double us = Replay{stream, way.run}.median_time(3); us < fastest_us) {
+    if (const double us = Replay{stream, way.run, flags.graph_us()}.median_time(3);
+        us < fastest_us) {
       fastest_us = us;
       fastest = way;
     }
   }
-  const Replay theirs{stream, fastest.run};
+  const Replay theirs{stream, fastest.run, flags.graph_us()};
   require_agreement(stream, our_result, their_result, "the result of " + fastest.name);
 
-  const auto [our_us, their_us] = median_times(ours, theirs, rounds);
+  const auto [our_us, their_us] = median_times(ours, theirs, flags.rounds);
   std::string note = fastest.name + "; " + layer.choice(pass);
-  if (our_result.dtype() == dlops::DType::f32) {
+  if (our_result.dtype() == dlops::DType::f32 && !flags.sweeps) {
     note += "; error over cuBLAS's " +
             std::to_string(error_of(stream, layer.as_gemm(pass)) / error_of(stream, product));
   }
-  note += beside_safe(stream, ours, [&] { layer.run(pass); }, rounds);
+  note += beside_safe(stream, ours, [&] { layer.run(pass); }, flags.rounds);
   return {name_of(pass), our_us, their_us, note};
 }
 
@@ -45,7 +46,7 @@ void run(const Flags& flags, Report& report) {
   for (const DenseShape& shape : flags.dense_shapes) {
     const DenseCase layer{stream, shape, flags.dtype};
     for (const Pass pass : passes) {
-      Row row = compare(stream, cublas, layer, pass, flags.rounds);
+      Row row = compare(stream, cublas, layer, pass, flags);
       row.name = shape.name() + " " + row.name;
       report.add(row);
     }

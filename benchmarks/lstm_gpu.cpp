@@ -23,7 +23,8 @@ struct Way {
 /// Each algorithm that gives dlops's results, called directly and as a graph. The others are named
 /// in `left_out`, since a peer that is missing would flatter the ratio.
 std::vector<Way> ways_of_cudnn(const dlops::Stream& stream, const LstmShape& shape,
-                               const LstmCase& lstm, const Replay& ours, std::string& left_out) {
+                               const LstmCase& lstm, const Replay& ours, double graph_us,
+                               std::string& left_out) {
   std::vector<Way> ways;
   for (const auto& [algorithm, word] : algorithms) {
     std::shared_ptr<const CudnnPeer> peer;
@@ -32,7 +33,8 @@ std::vector<Way> ways_of_cudnn(const dlops::Stream& stream, const LstmShape& sha
       try {
         if (!as_graph) peer = std::make_shared<CudnnPeer>(stream, shape, lstm.op(), algorithm);
         const auto work = [peer] { peer->run(); };
-        const Replay timer = as_graph ? Replay{stream, work} : Replay::without_graph(stream, work);
+        const Replay timer =
+            as_graph ? Replay{stream, work, graph_us} : Replay::without_graph(stream, work);
         peer->clear_results();
         ours.launch();
         const double first_us = timer.median_time(3);
@@ -49,27 +51,27 @@ std::vector<Way> ways_of_cudnn(const dlops::Stream& stream, const LstmShape& sha
   return ways;
 }
 
-Row compare(const dlops::Stream& stream, const LstmShape& shape, dlops::DType dtype, int rounds) {
-  const LstmCase lstm{stream, shape, dtype};
+Row compare(const dlops::Stream& stream, const LstmShape& shape, const Flags& flags) {
+  const LstmCase lstm{stream, shape, flags.dtype};
   const auto both_passes = [&] {
     lstm.forward();
     lstm.backward();
   };
-  const Replay ours{stream, both_passes};
+  const Replay ours{stream, both_passes, flags.graph_us()};
   std::string left_out;
-  const Way fastest =
-      std::ranges::min(ways_of_cudnn(stream, shape, lstm, ours, left_out), {}, &Way::first_us);
-  const auto [our_us, their_us] = median_times(ours, fastest.timer, rounds);
+  const Way fastest = std::ranges::min(
+      ways_of_cudnn(stream, shape, lstm, ours, flags.graph_us(), left_out), {}, &Way::first_us);
+  const auto [our_us, their_us] = median_times(ours, fastest.timer, flags.rounds);
 
   std::ostringstream note;
   note.precision(4);
   note << fastest.name << "; " << dlops::explain(stream, lstm.op()).chosen.value().name
-       << ", forward " << Replay{stream, [&] { lstm.forward(); }}.median_time(3)
+       << ", forward " << Replay{stream, [&] { lstm.forward(); }, flags.graph_us()}.median_time(3)
        << "; saved state over reserve "
        << static_cast<double>(sizeof(float) * dlops::saved_size(lstm.op().forward)) /
               static_cast<double>(fastest.peer->reserve_bytes());
   return {shape.name(), our_us, their_us,
-          note.str() + beside_safe(stream, ours, both_passes, rounds) + left_out};
+          note.str() + beside_safe(stream, ours, both_passes, flags.rounds) + left_out};
 }
 
 void run(const Flags& flags, Report& report) {
@@ -77,8 +79,8 @@ void run(const Flags& flags, Report& report) {
   report.device =
       dlops::device_name(stream.device()) + ", cuDNN " + std::to_string(cudnnGetVersion());
   for (const LstmShape& shape : flags.lstm_shapes) {
-    Row row = compare(stream, shape, flags.dtype, flags.rounds);
-    row.in_summary = !shape.ragged && shape.projection == 0;
+    Row row = compare(stream, shape, flags);
+    row.in_summary = flags.sweeps || (!shape.ragged && shape.projection == 0);
     report.add(row);
   }
 }

@@ -7,11 +7,13 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import torch
 
 HERE = Path(__file__).resolve().parent
+CLIFF = 0.6
 
 Work = Callable[[], object]
 Timer = Callable[[], float]
@@ -35,25 +37,27 @@ class Described(ctypes.Structure):
         ("dtype", ctypes.c_char_p),
         ("rank", ctypes.c_int64),
         ("shape", ctypes.c_int64 * 3),
+        ("strides", ctypes.c_int64 * 3),
     )
 
 
 def describe(tensor: torch.Tensor | None) -> Described:
     if tensor is None:
         return Described()
-    return Described(tensor.data_ptr(), str(tensor.dtype).encode(), tensor.dim(), (*tensor.shape,))
+    dtype = str(tensor.dtype).encode()
+    return Described(tensor.data_ptr(), dtype, tensor.dim(), (*tensor.shape,), tensor.stride())
 
 
 def converted(argument: object) -> object:
-    """Turns a contiguous tensor, or a list of them, into an array of descriptions."""
+    """Turns a tensor, or a list of them, into an array of descriptions."""
     tensors = [argument] if isinstance(argument, torch.Tensor) else argument
     if not isinstance(tensors, list):
         return argument
     return (Described * len(tensors))(*map(describe, tensors))
 
 
-def require_close(name: object, ours: torch.Tensor, theirs: torch.Tensor) -> None:
-    if not (ours - theirs).norm() <= 5e-5 * theirs.norm():
+def require_close(name: object, ours: torch.Tensor, theirs: torch.Tensor, slack: float = 1) -> None:
+    if not (ours - theirs).norm() <= slack * 5e-5 * theirs.norm():
         raise RuntimeError(f"{name}: dlops and PyTorch disagree")
 
 
@@ -87,7 +91,7 @@ class Bridge:
         return call
 
 
-def cpu_timer(work: Work) -> Timer:
+def cpu_timer(work: Work, seconds: float = 0.05) -> Timer:
     def seconds_each(repeats: int) -> float:
         start = time.perf_counter()
         for _ in range(repeats):
@@ -95,8 +99,17 @@ def cpu_timer(work: Work) -> Timer:
         return (time.perf_counter() - start) / repeats
 
     work()
-    repeats = max(1, int(0.05 / seconds_each(1)))
+    repeats = max(1, int(seconds / seconds_each(1)))
     return lambda: 1e6 * seconds_each(repeats)
+
+
+@cache
+def _pool_keeper() -> torch.cuda.CUDAGraph:
+    """Graphs take turns, so they share this one's memory for their temporaries."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        torch.zeros(1, device="cuda")
+    return graph
 
 
 def replay_timer(work: Work, calls: int, repeats: int) -> Timer:
@@ -104,13 +117,18 @@ def replay_timer(work: Work, calls: int, repeats: int) -> Timer:
     for _ in range(3):
         work()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+    # `torch.cuda.graph` would empty the allocator's cache, which takes most of a sweep's time.
+    graph.capture_begin(_pool_keeper().pool())
+    try:
         for _ in range(calls):
             work()
+    finally:
+        graph.capture_end()
 
     # The default argument keeps alive the tensors that the graph uses.
     def microseconds(_captured: Work = work) -> float:
         start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        graph.replay()  # keeps the GPU busy while the timed ones are enqueued
         start.record()
         for _ in range(repeats):
             graph.replay()
@@ -165,7 +183,8 @@ def report(flags: argparse.Namespace, tables: Mapping[str, Iterable[Row]]) -> No
             rows.append(row)
         ratios = [row.ratio for row in rows]
         mean, lowest = statistics.geometric_mean(ratios), min(ratios)
-        print(f"geometric mean {mean:.3f}, lowest {lowest:.3f}")
+        cliffs = f"{sum(ratio < CLIFF for ratio in ratios)} of {len(ratios)} under {CLIFF}"
+        print(f"geometric mean {mean:.3f}, lowest {lowest:.3f}, {cliffs}")
         results[title] = {
             "geometric_mean": mean,
             "lowest": lowest,

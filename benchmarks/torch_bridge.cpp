@@ -32,20 +32,22 @@ const char* guarded(Bridge* bridge, const Body& body) {
   }
 }
 
-/// A contiguous tensor, as side_by_side.py describes it.
+/// A tensor, as side_by_side.py describes it.
 struct Described {
   void* data;
   const char* dtype;  ///< null if it is absent
   std::size_t rank;
-  std::int64_t shape[3];
+  std::int64_t shape[3], strides[3];
 };
 
 dlops::TensorView view(const Bridge* bridge, const Described* tensor) {
   if (tensor == nullptr || tensor->dtype == nullptr) return {};
   const std::string_view name = tensor->dtype;
   const dlops::DType integer = name == "torch.int32" ? dlops::DType::i32 : dlops::DType::i64;
-  const dlops::Dims shape(std::span(tensor->shape, tensor->rank));
-  return {tensor->data, name == "torch.float32" ? dlops::DType::f32 : integer, dlops::Layout(shape),
+  const dlops::DType real = name == "torch.float32" ? dlops::DType::f32 : dlops::DType::bf16;
+  const dlops::Layout layout(dlops::Dims(std::span(tensor->shape, tensor->rank)),
+                             dlops::Dims(std::span(tensor->strides, tensor->rank)));
+  return {tensor->data, name.starts_with("torch.int") ? integer : real, layout,
           bridge->stream->device()};
 }
 
@@ -99,6 +101,29 @@ const char* bridge_dense(Bridge* bridge, int pass, float* x, float* weight, floa
     } else {
       dlops::run(*bridge->stream, dlops::DenseBackward{.x = in, .grad_y = out, .grad_weight = w});
     }
+  });
+}
+
+const char* bridge_copy(Bridge* bridge, const Described* source, const Described* destination) {
+  return guarded(bridge, [&] {
+    dlops::run(*bridge->stream, dlops::Copy{view(bridge, source), view(bridge, destination)});
+  });
+}
+
+const char* bridge_fill(Bridge* bridge, const Described* out, double value) {
+  return guarded(bridge,
+                 [&] { dlops::run(*bridge->stream, dlops::Fill{view(bridge, out), value}); });
+}
+
+const char* bridge_dropout(Bridge* bridge, const Described* x, const Described* y, double p) {
+  return guarded(bridge, [&] {
+    dlops::run(*bridge->stream, dlops::Dropout{view(bridge, x), view(bridge, y), p});
+  });
+}
+
+const char* bridge_checksum(Bridge* bridge, const Described* input, const Described* out) {
+  return guarded(bridge, [&] {
+    dlops::run(*bridge->stream, dlops::Checksum{view(bridge, input), view(bridge, out)});
   });
 }
 

@@ -9,8 +9,12 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "common/random_shapes.hpp"
+
 namespace benchmarks {
 namespace {
+
+constexpr double cliff = 0.6;
 
 using Triples = std::vector<std::array<std::int64_t, 3>>;
 using Quadruples = std::vector<std::array<int, 4>>;
@@ -31,7 +35,9 @@ nlohmann::json summarise(const Report& report, const std::string& peer) {
   }
   const double mean = std::exp(log_sum / static_cast<double>(ratios.size()));
   const double lowest = std::ranges::min(ratios);
-  fmt::print("{}: geometric mean {:.3f}, lowest {:.3f}\n", report.device, mean, lowest);
+  const auto cliffs = std::ranges::count_if(ratios, [](double ratio) { return ratio < cliff; });
+  fmt::print("{}: geometric mean {:.3f}, lowest {:.3f}, {} of {} under {}\n", report.device, mean,
+             lowest, cliffs, ratios.size(), cliff);
   return {{"device", report.device},
           {"peer", peer},
           {"geometric_mean", mean},
@@ -76,11 +82,19 @@ int run_program(int argc, const char* const* argv, const Program& program,
   Triples triples;
   Quadruples quadruples;
   std::string json_path;
+  int sweep = 0;
+  std::uint64_t first_seed = 0;
   CLI::App app{program.description};
   const auto add_shapes = [&](auto& sizes, const std::string& meaning) {
-    app.add_option("--shape", sizes, meaning + "; may be repeated")
-        ->delimiter(',')
-        ->check(CLI::PositiveNumber);
+    CLI::Option* const given = app.add_option("--shape", sizes, meaning + "; may be repeated")
+                                   ->delimiter(',')
+                                   ->check(CLI::PositiveNumber);
+    CLI::Option* const count =
+        app.add_option("--sweep", sweep, "Time this many random shapes instead, more briefly")
+            ->check(CLI::Range(1, 1'000'000))
+            ->excludes(given);
+    app.add_option("--seed", first_seed, "Of the sweep's first shape; the others' follow on")
+        ->needs(count);
   };
   if (program.shapes == Shapes::dense) add_shapes(triples, "M,N,K of a Dense layer");
   if (program.shapes == Shapes::lstm) add_shapes(quadruples, "STEPS,BATCH,HIDDEN,LAYERS");
@@ -96,8 +110,16 @@ int run_program(int argc, const char* const* argv, const Program& program,
   app.add_option("--json", json_path, "Also write the results to this file");
   CLI11_PARSE(app, argc, argv);
   if (dtype != "f32") flags.dtype = dtype == "f16" ? dlops::DType::f16 : dlops::DType::bf16;
-  flags.dense_shapes = dense_shapes(triples);
-  flags.lstm_shapes = lstm_shapes(quadruples);
+  if (sweep == 0) {
+    flags.dense_shapes = dense_shapes(triples);
+    flags.lstm_shapes = lstm_shapes(quadruples);
+  } else {
+    flags.sweeps = true;
+    for (int index = 0; index < sweep; ++index) {
+      flags.dense_shapes.push_back(random_dense_shape(first_seed + index));
+      flags.lstm_shapes.push_back(random_lstm_shape(first_seed + index));
+    }
+  }
 
   try {
     std::ofstream json_file;

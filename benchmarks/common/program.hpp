@@ -14,6 +14,10 @@ struct Flags {
   std::vector<LstmShape> lstm_shapes;
   dlops::DType dtype = dlops::DType::f32;
   int rounds = 9;
+  bool sweeps = false;
+
+  /// How long a timed graph should run.
+  [[nodiscard]] double graph_us() const { return sweeps ? 250 : 2000; }
 };
 
 /// One measurement, beside what it is held against.
