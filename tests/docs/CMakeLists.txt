@@ -3,6 +3,7 @@ if(DLOPS_SANITIZE)
   return()
 endif()
 dlops_require(Python3 python3 3.10 COMPONENTS Interpreter)
+dlops_require(dlpack libdlpack-dev CONFIG)
 
 file(GLOB pages CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS extract.py pages.py ${pages})
@@ -21,6 +22,7 @@ endfunction()
 # Never linked, since a snippet may declare functions that are the reader's to write.
 add_library(docs_snippets OBJECT "${CMAKE_CURRENT_BINARY_DIR}/snippets.cpp")
 dlops_docs_target(docs_snippets)
+target_link_libraries(docs_snippets PRIVATE dlpack::dlpack)
 
 foreach(program IN LISTS programs)
   add_executable(docs_${program} "${CMAKE_CURRENT_BINARY_DIR}/${program}.cpp")

@@ -1,4 +1,4 @@
-"""Checks that each relative link of the given Markdown pages leads to a file, and to its heading."""
+"""Checks that each relative link of the given Markdown pages leads to a file and its heading."""
 
 import re
 import sys
