@@ -1,5 +1,6 @@
 #include "stage.hpp"
 
+#include <dlops/ops/checksum.hpp>
 #include <dlops/ops/copy.hpp>
 #include <dlops/runtime/transfer.hpp>
 

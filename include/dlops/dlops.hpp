@@ -1,5 +1,11 @@
 #pragma once
 
+// The whole interface. What is in `dlops::detail` is no part of it.
+//
+// An op is a struct of views and options, which `run` takes. It owns nothing: its views and lists
+// must outlive the call. Later releases may append fields with defaults to any struct, and
+// enumerators to any enum, so fill structs by field name, in the order of their declaration.
+
 #include "dlops/core/device.hpp"
 #include "dlops/core/dtype.hpp"
 #include "dlops/core/error.hpp"

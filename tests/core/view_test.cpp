@@ -95,6 +95,9 @@ TEST_CASE("Scalars and counters take one element of their own kind", "[core][cpu
 TEST_CASE("A part of an accumulating gradient accumulates", "[core][cpu]") {
   std::array<float, 4> values{};
   const Gradient gradient = accumulate(TensorView{values.data(), {2, 2}});
+  Gradient assigned;
+  assigned = accumulate(gradient);
+  CHECK(assigned.accumulate);
   CHECK(gradient.slice(0, 0, 1).accumulate);
   CHECK(gradient.transpose().accumulate);
   CHECK(gradient.reshape({4}).accumulate);
@@ -109,6 +112,23 @@ constexpr bool views_only_lasting_tensors =
 static_assert(views_only_lasting_tensors<TensorView> &&
               views_only_lasting_tensors<ConstTensorView> && views_only_lasting_tensors<Gradient> &&
               views_only_lasting_tensors<Scalar>);
+
+template <class T>
+constexpr std::array gives_parts{requires {std::declval<T>().view();
+}  // namespace
+, requires { std::declval<T>().transpose(); }, requires { std::declval<T>().slice(0, 0, 1); },
+    requires { std::declval<T>().reshape({1}); }
+};  // namespace dlops::test
+static_assert(gives_parts<Tensor&> == std::array{true, true, true, true});
+static_assert(gives_parts<Tensor> == std::array{false, false, false, false});
+static_assert(gives_parts<const Tensor> == gives_parts<Tensor>);
+
+template <class Field>
+constexpr std::array takes_accumulate{
+    std::is_convertible_v<decltype(accumulate(TensorView{})), Field>,
+    std::is_assignable_v<Field&, decltype(accumulate(TensorView{}))>};
+static_assert(takes_accumulate<Gradient> == std::array{true, true});
+static_assert(takes_accumulate<TensorView> == std::array{false, false});
 
 }  // namespace
 }  // namespace dlops::test

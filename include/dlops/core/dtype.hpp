@@ -9,10 +9,11 @@
 
 namespace dlops::inline v1 {
 
-/// The built-in kernels compute in f32, and on the CPU also read and write f16 and bf16. Tensors of
-/// every type can be allocated and copied.
+/// The built-in kernels take real numbers in f32, f16 and bf16, and sum in f32. Tensors of every
+/// type can be allocated, filled, copied and hashed.
 enum class DType : std::uint8_t { f32, f16, bf16, f64, i32, i64 };
 
+/// In bytes.
 constexpr std::size_t size_of(DType dtype) noexcept {
   if (dtype == DType::f16 || dtype == DType::bf16) return 2;
   return dtype == DType::f32 || dtype == DType::i32 ? 4 : 8;
@@ -27,7 +28,7 @@ constexpr bool is_integer(DType dtype) noexcept {
 
 DLOPS_API std::string_view to_string(DType dtype) noexcept;
 
-/// A C++ type that has a DType.
+/// A C++ type that has a DType. f16 and bf16 have none: their views are made from a `void*`.
 template <class T>
 concept Element = std::same_as<T, float> || std::same_as<T, double> ||
                   (std::signed_integral<T> && (sizeof(T) == 4 || sizeof(T) == 8));

@@ -49,6 +49,7 @@ class DLOPS_API VerificationError : public DeviceError {
 /// An index stored in a tensor lies outside [0, limit). See Stream::check for when it is thrown.
 class DLOPS_API IndexError : public Error {
  public:
+  /// `unit` is what `limit` counts, such as "rows".
   IndexError(std::string_view op, std::string_view argument, std::int64_t position,
              std::int64_t value, std::int64_t limit, std::string_view unit);
 

@@ -19,7 +19,7 @@ namespace dlops::inline v1 {
 template <class Op>
 concept Operation = std::convertible_to<decltype(Op::name), std::string_view>;
 
-/// What a kernel promises. Each level includes those above it.
+/// What a kernel promises. Each level includes those before it.
 enum class Guarantee : std::uint8_t {
   /// Right, with no data race, but tanh and the like may be off by about 1e-5. Even Fast runs it
   /// only when it is asked for by name, or for the backward pass of one that was.
@@ -58,11 +58,12 @@ struct Kernel {
   Math math = Math::ieee;
 };
 
+/// A listed kernel: its op's name, and these fields of its Kernel.
 struct KernelInfo {
-  std::string op;
-  std::string name;
-  DeviceKind device;
-  Guarantee guarantee;
+  std::string op{};
+  std::string name{};
+  DeviceKind device = DeviceKind::cpu;
+  Guarantee guarantee = Guarantee::accurate;
   Math math = Math::ieee;
 };
 

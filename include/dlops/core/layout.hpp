@@ -28,6 +28,7 @@ class DLOPS_API Dims {
   void push_back(std::int64_t value);
 
   [[nodiscard]] constexpr int size() const noexcept { return size_; }
+  /// Unchecked, and not from the end, unlike Layout::size.
   constexpr std::int64_t& operator[](int axis) noexcept { return values_[axis]; }
   constexpr std::int64_t operator[](int axis) const noexcept { return values_[axis]; }
   [[nodiscard]] constexpr const std::int64_t* begin() const noexcept { return values_.data(); }

@@ -31,7 +31,7 @@ DLOPS_API std::string_view to_string(Math math) noexcept;
 /// Sets this thread's arithmetic until the end of the scope.
 class DLOPS_API ScopedMath {
  public:
-  explicit ScopedMath(Math math) noexcept;
+  [[nodiscard]] explicit ScopedMath(Math math) noexcept;
   ~ScopedMath();
   ScopedMath(const ScopedMath&) = delete;
   ScopedMath& operator=(const ScopedMath&) = delete;

@@ -12,7 +12,7 @@ namespace dlops::inline v1 {
 /// process's, and the process's over the environment variable DLOPS_POLICY.
 enum class Policy : std::uint8_t {
   Safe,  ///< Only kernels that give the bits of docs/numerics.md. The default.
-  Fast,  ///< Any kernel that is right at the dtype's precision.
+  Fast,  ///< The fastest measured of those that are right at the dtype's precision.
 };
 
 /// Sets the process's policy.
@@ -28,7 +28,7 @@ DLOPS_API std::string_view to_string(Policy policy) noexcept;
 /// Sets this thread's policy until the end of the scope.
 class DLOPS_API ScopedPolicy {
  public:
-  explicit ScopedPolicy(Policy policy) noexcept;
+  [[nodiscard]] explicit ScopedPolicy(Policy policy) noexcept;
   ~ScopedPolicy();
   ScopedPolicy(const ScopedPolicy&) = delete;
   ScopedPolicy& operator=(const ScopedPolicy&) = delete;

@@ -14,6 +14,7 @@
 
 namespace dlops::inline v1 {
 
+/// For one call.
 struct RunOptions {
   /// Overrides the scope's and the process's policy.
   std::optional<Policy> policy{};
@@ -40,6 +41,7 @@ template <Operation Op>
 DLOPS_API std::size_t scratch_bytes(const Stream& stream, const Op& op,
                                     const RunOptions& options = {});
 
+/// What `explain` finds.
 struct Explanation {
   struct PassedOver {
     std::string kernel;

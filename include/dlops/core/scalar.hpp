@@ -23,7 +23,7 @@ class BasicScalar {
     detail::check_scalar_view(view, std::integral<T>);
   }
 
-  template <TemporaryTensor Temporary>
+  template <detail::TemporaryTensor Temporary>
   BasicScalar(Temporary&&) = delete;
 
   [[nodiscard]] constexpr bool is_view() const noexcept { return data_ != nullptr; }

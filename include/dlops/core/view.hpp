@@ -11,19 +11,22 @@
 
 namespace dlops::inline v1 {
 
+class Tensor;
+
 namespace detail {
 DLOPS_API void check_pointer(const void* data, DType dtype, const Layout& layout);
 [[noreturn]] DLOPS_API void throw_wrong_dtype(DType held, DType wanted);
-}  // namespace detail
-
-class Tensor;
 
 /// What a forwarding reference deduces for a temporary Tensor, a view of which would dangle.
 template <class T>
 concept TemporaryTensor = std::same_as<std::remove_const_t<T>, Tensor>;
 
+struct Accumulation;
+}  // namespace detail
+
 /// Borrowed memory with a dtype, a layout and a device: use TensorView or ConstTensorView.
 /// A default-constructed view is absent, which is how an op's optional argument is left out.
+/// `device` says where the memory lies, and left out is the CPU.
 template <class Void>
 class BasicView : public Layout {
   template <class T>
@@ -57,10 +60,18 @@ class BasicView : public Layout {
         dtype_(view.dtype()),
         present_(view.present()) {}
 
-  template <TemporaryTensor Temporary>
+  template <detail::TemporaryTensor Temporary>
   BasicView(Temporary&&) = delete;
-  template <TemporaryTensor Temporary>
+  template <detail::TemporaryTensor Temporary>
   BasicView& operator=(Temporary&&) = delete;
+
+  /// Only a Gradient takes `accumulate(view)`. Any other output would be overwritten.
+  template <std::same_as<detail::Accumulation> Added>
+    requires(!std::is_const_v<Void>)
+  BasicView(const Added&) = delete;
+  template <std::same_as<detail::Accumulation> Added>
+    requires(!std::is_const_v<Void>)
+  BasicView& operator=(const Added&) = delete;
 
   [[nodiscard]] bool present() const noexcept { return present_; }
   [[nodiscard]] DType dtype() const noexcept { return dtype_; }
@@ -74,6 +85,7 @@ class BasicView : public Layout {
     return static_cast<Pointee<T>*>(data_);
   }
 
+  /// Swaps two axes.
   [[nodiscard]] BasicView transpose(int first_axis = -2, int second_axis = -1) const {
     return {data_, dtype_, transposed(first_axis, second_axis), device_};
   }
@@ -102,12 +114,12 @@ class BasicView : public Layout {
 using TensorView = BasicView<void>;
 using ConstTensorView = BasicView<const void>;
 
-/// Where an op puts a gradient. A plain view is overwritten; `accumulate(view)` is added to.
+/// An output that an op can add to. A plain view is overwritten; `accumulate(view)` is added to.
 struct Gradient : TensorView {
   Gradient() = default;
   Gradient(const TensorView& view, bool accumulates = false) noexcept
       : TensorView(view), accumulate(accumulates) {}
-  template <TemporaryTensor Temporary>
+  template <detail::TemporaryTensor Temporary>
   Gradient(Temporary&&, bool = false) = delete;
 
   // As a view's, but the result accumulates if this does.
@@ -124,8 +136,17 @@ struct Gradient : TensorView {
   bool accumulate = false;
 };
 
-inline Gradient accumulate(const TensorView& view) noexcept { return {view, true}; }
-template <TemporaryTensor Temporary>
+namespace detail {
+struct Accumulation : Gradient {
+  explicit Accumulation(const TensorView& view) noexcept : Gradient(view, true) {}
+};
+}  // namespace detail
+
+/// A Gradient that is added to.
+inline detail::Accumulation accumulate(const TensorView& view) noexcept {
+  return detail::Accumulation(view);
+}
+template <detail::TemporaryTensor Temporary>
 Gradient accumulate(Temporary&&) = delete;
 
 }  // namespace dlops::inline v1

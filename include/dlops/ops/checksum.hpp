@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "dlops/core/view.hpp"
+#include "dlops/runtime/stream.hpp"
 
 namespace dlops::inline v1 {
 
@@ -18,5 +19,10 @@ struct DLOPS_API Checksum {
   /// Adds the old `out` to the seed, so that successive calls cover several tensors.
   bool chain = false;
 };
+
+/// Runs the op Checksum, and waits for its result. To cover several tensors, pass each result as
+/// the next `seed`.
+DLOPS_API std::uint64_t checksum(const Stream& stream, const ConstTensorView& view,
+                                 std::uint64_t seed = 0);
 
 }  // namespace dlops::inline v1

@@ -13,6 +13,7 @@ namespace dlops::inline v1 {
 
 /// One call takes at most this many ids, bags and columns.
 inline constexpr std::int64_t max_ids = std::int64_t{1} << 30;
+/// A table has at most this many rows.
 inline constexpr std::int64_t max_table_rows = (std::int64_t{1} << 32) - 1;
 
 /// y = weight[ids], as torch.nn.Embedding, whose forward reads a padding row like any other.

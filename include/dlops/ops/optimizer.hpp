@@ -10,6 +10,7 @@ namespace dlops::inline v1 {
 
 // A weight and its gradient may each be f32, f16 or bf16. An optimizer's state is always f32.
 
+/// Its views all have one shape, as in the other optimizers' parameters.
 struct SgdParameter {
   TensorView weight{};
   ConstTensorView gradient{};
@@ -53,7 +54,8 @@ struct AdamWParameter {
   TensorView master_weight{};  ///< as in SgdParameter
 };
 
-/// One step of torch.optim.AdamW over any number of tensors. The last three fields are as in Sgd.
+/// One step of torch.optim.AdamW over any number of tensors. The fields that Sgd has too mean
+/// what they do there.
 struct DLOPS_API AdamW {
   static constexpr std::string_view name = "AdamW";
 
@@ -78,7 +80,8 @@ struct AdagradParameter {
   TensorView master_weight{};  ///< as in SgdParameter
 };
 
-/// One step of torch.optim.Adagrad over any number of tensors. The last three fields are as in Sgd.
+/// One step of torch.optim.Adagrad over any number of tensors. The fields that Sgd has too mean
+/// what they do there.
 struct DLOPS_API Adagrad {
   static constexpr std::string_view name = "Adagrad";
 

@@ -44,7 +44,7 @@ struct RowAdam {
 };
 
 /// An optimizer's step on the touched rows, with no gradient stored. It is taken if `weight` is
-/// present. The fields from `maximize` on are as in Sgd and SgdParameter.
+/// present. The fields that Sgd or SgdParameter has too mean what they do there.
 struct RowUpdate {
   TensorView weight{};  ///< [rows, width]
   std::variant<RowSgd, RowAdagrad, RowAdam> optimizer{};

@@ -23,6 +23,7 @@ class DLOPS_API Event {
  public:
   /// An event that has already happened.
   Event() = default;
+  /// This and `state` are for dlops's own use.
   explicit Event(std::shared_ptr<const detail::EventState> state) : state_(std::move(state)) {}
 
   /// Whether the work before it has finished.

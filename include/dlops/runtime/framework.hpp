@@ -38,7 +38,8 @@ class DLOPS_API Framework {
   /// graph on a stream of its own, where an error of the replays would otherwise lie unseen.
   void check(Device device) const;
 
-  /// Does `check` first.
+  /// `dlops::run` on the current stream, after `check`. The scratch is sized by a call of its own,
+  /// so that the framework's allocator never runs while this call holds the stream's lock.
   template <Operation Op>
   void run(Device device, const Op& op, RunOptions options = {}) const {
     check(device);

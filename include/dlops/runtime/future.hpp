@@ -22,6 +22,7 @@ class DLOPS_API Future<void> {
  public:
   /// A transfer that has finished.
   Future() = default;
+  /// For dlops's own use.
   explicit Future(std::shared_ptr<detail::Transfer> transfer) : transfer_(std::move(transfer)) {}
 
   /// Whether `get` would return without waiting for the device.
@@ -38,6 +39,7 @@ class DLOPS_API Future<void> {
 template <class T>
 class Future {
  public:
+  /// For dlops's own use.
   Future(Future<> transfer, std::shared_ptr<const T> result)
       : result_(std::move(result)), transfer_(std::move(transfer)) {}
 

@@ -9,6 +9,7 @@
 
 namespace dlops::inline v1 {
 
+/// Errors in a GPU's memory that ECC has found.
 struct ErrorCounts {
   std::optional<std::uint64_t> corrected{};
   std::optional<std::uint64_t> uncorrected{};

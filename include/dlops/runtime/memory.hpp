@@ -13,7 +13,7 @@ namespace detail {
 class Pool;
 }  // namespace detail
 
-/// In bytes, but for the two counts.
+/// In bytes, but for the counts of allocations.
 struct PoolStats {
   std::size_t in_use = 0;
   /// Released, but kept from reuse until a copy, another stream or a graph is done with it.
@@ -70,6 +70,7 @@ class DLOPS_API MemoryPool {
 /// stream. Call it before enqueueing that. dlops's ops and transfers do so themselves.
 DLOPS_API void note_use(const Stream& stream, const ConstTensorView& view);
 
+/// What `prefetch_managed` has done.
 enum class Migration : std::uint8_t {
   not_needed,  ///< The stream is the CPU's, or the view is empty.
   prefetched,  ///< The pages move in the stream's order.

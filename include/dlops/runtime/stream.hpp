@@ -13,6 +13,7 @@ namespace detail {
 class StreamState;
 }  // namespace detail
 
+/// The most that StreamOptions::threads may be.
 inline constexpr int max_threads = 1024;
 
 /// A GPU starts the waiting blocks of a higher priority first. It interrupts none that are running.
@@ -68,6 +69,7 @@ class DLOPS_API Stream {
   /// the stream that captured it, or, once that is destroyed, to any stream of the GPU.
   void check() const;
 
+  /// For dlops's own use.
   [[nodiscard]] detail::StreamState& state() const noexcept { return *state_; }
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "dlops/core/view.hpp"
@@ -33,7 +34,19 @@ class DLOPS_API Tensor : public TensorView {
   ~Tensor();
 
   [[nodiscard]] TensorView view() const& noexcept { return static_cast<const TensorView&>(*this); }
-  TensorView view() const&& = delete;
+  [[nodiscard]] TensorView transpose(int first_axis = -2, int second_axis = -1) const& {
+    return TensorView::transpose(first_axis, second_axis);
+  }
+  [[nodiscard]] TensorView slice(int axis, std::int64_t begin, std::int64_t end) const& {
+    return TensorView::slice(axis, begin, end);
+  }
+  [[nodiscard]] TensorView reshape(const Dims& shape) const& { return TensorView::reshape(shape); }
+
+  // A view of a temporary would dangle.
+  void view() const&& = delete;
+  void transpose(int = -2, int = -1) const&& = delete;
+  void slice(int, std::int64_t, std::int64_t) const&& = delete;
+  void reshape(const Dims&) const&& = delete;
 
  private:
   void release() noexcept;

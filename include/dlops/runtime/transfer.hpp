@@ -4,7 +4,6 @@
 // match, and strides may differ. The host's memory may be of any kind. None can be captured.
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -40,7 +39,7 @@ DLOPS_API void download(const Stream& stream, const ConstTensorView& device,
 [[nodiscard]] DLOPS_API Future<> download_async(const Stream& stream, const ConstTensorView& device,
                                                 const TensorView& host);
 
-/// Downloads a view's elements in row-major order.
+/// Downloads a view's elements in row-major order. T must be its dtype.
 template <Element T>
 std::vector<T> to_vector(const Stream& stream, const ConstTensorView& view) {
   std::vector<T> values(static_cast<std::size_t>(view.numel()));
@@ -48,6 +47,7 @@ std::vector<T> to_vector(const Stream& stream, const ConstTensorView& view) {
   return values;
 }
 
+/// The same without waiting.
 template <Element T>
 [[nodiscard]] Future<std::vector<T>> to_vector_async(const Stream& stream,
                                                      const ConstTensorView& view) {
@@ -62,10 +62,5 @@ template <Element T>
   const Dims shape = view.numel() == 1 ? view.shape() : Dims{};
   return {detail::download_owned(stream, view, {value.get(), shape}, value), value};
 }
-
-/// Runs the op Checksum, and waits for its result. To cover several tensors, pass each result as
-/// the next `seed`.
-DLOPS_API std::uint64_t checksum(const Stream& stream, const ConstTensorView& view,
-                                 std::uint64_t seed = 0);
 
 }  // namespace dlops::inline v1
