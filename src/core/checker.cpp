@@ -38,14 +38,14 @@ void Checker::refuse_repeats(const char* field, const Layout& layout) const {
 }
 
 void Checker::broadcasts(const char* field, const Layout& layout, const char* other,
-                         const Dims& other_shape) const {
+                         const Dims& other_shape, int matrix_axes) const {
   const int left_out = other_shape.size() - layout.rank();
   bool fits = left_out >= 0;
-  for (int axis = 0; fits && axis < layout.rank(); ++axis)
+  for (int axis = 0; fits && axis < layout.rank() - matrix_axes; ++axis)
     fits = layout.size(axis) == 1 || layout.size(axis) == other_shape[left_out + axis];
   if (!fits) {
-    fail(field, "has shape {}, which does not broadcast to {} of shape {}",
-         to_string(layout.shape()), other, to_string(other_shape));
+    fail(field, "has shape {}, {} not broadcast to {} of shape {}", to_string(layout.shape()),
+         matrix_axes == 0 ? "which does" : "whose batch axes do", other, to_string(other_shape));
   }
 }
 

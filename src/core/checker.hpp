@@ -110,9 +110,10 @@ class Checker {
   void shape(const char* field, const Layout& layout, const Dims& expected) const {
     if (layout.shape() != expected) refuse_shape(field, layout, expected);
   }
-  /// Refuses a shape that does not broadcast to that of the argument `other`.
+  /// Refuses a shape that does not broadcast to that of the argument `other`. With
+  /// `matrix_axes`, that many last axes of both are left out.
   void broadcasts(const char* field, const Layout& layout, const char* other,
-                  const Dims& other_shape) const;
+                  const Dims& other_shape, int matrix_axes = 0) const;
   void rank_at_least(const char* field, const Layout& layout, int rank) const;
   void one_element(const char* field, const Layout& layout) const;
   /// An output of one element of exactly this dtype.

@@ -80,18 +80,14 @@ Devices read_current(const std::string& path) {
 }
 
 /// Returns how many it had to leave out.
-std::size_t adopt(const std::string& device, const std::string& op, const Texts& choices) {
-  const auto lists = core::all_kernels();
-  const auto list = lists.find(op);
-  if (list == lists.end()) return choices.size();
+std::size_t adopt(const std::string& device, const core::OpKernels& list, const Texts& choices) {
   const DeviceKind kind = kind_of_present(device);
   std::size_t left_out = 0;
   for (const auto& [problem, name] : choices) {
-    const auto kernel = std::ranges::find_if(list->second->kernels, [&](const auto& each) {
+    const auto kernel = std::ranges::find_if(list.kernels, [&](const auto& each) {
       return each.info.name == name && each.info.device == kind && !each.is_disabled;
     });
-    core::Choices& known = *list->second->choices;
-    if (kernel == list->second->kernels.end() || !known.remember(device + '\n' + problem, *kernel))
+    if (kernel == list.kernels.end() || !list.choices->remember(device + '\n' + problem, *kernel))
       ++left_out;
   }
   return left_out;
@@ -143,9 +139,13 @@ bool v1::load_tuning(const std::string& path) {
     warn(std::string("is ignored: ") + error.what());
     return false;
   }
+  const auto lists = core::all_kernels();
   std::size_t left_out = 0;
   for (const auto& [name, device] : devices) {
-    for (const auto& [op, choices] : device.choices) left_out += adopt(name, op, choices);
+    for (const auto& [op, choices] : device.choices) {
+      const auto list = lists.find(op);
+      left_out += list == lists.end() ? choices.size() : adopt(name, *list->second, choices);
+    }
   }
   if (left_out > 0) {
     warn(

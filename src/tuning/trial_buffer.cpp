@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/checker.hpp"
+#include "core/lowering/strided.hpp"
 #include "dlops/runtime/transfer.hpp"
 #include "numerics/floats.hpp"
 #include "tuning/problem.hpp"
@@ -42,13 +43,6 @@ double rounding_of(float value, DType dtype) {
   return std::abs(value) * (dtype == DType::f32 ? 0x1p-21 : 0x1p-7);
 }
 
-template <class Visit>
-void walk(const Layout& layout, int axis, std::int64_t index, const Visit& visit) {
-  if (axis == layout.rank()) return visit(index);
-  for (std::int64_t i = 0; i < layout.size(axis); ++i)
-    walk(layout, axis + 1, index + (i * layout.stride(axis)), visit);
-}
-
 }  // namespace
 
 TrialBuffer::TrialBuffer(const Stream& stream, const Footprint& footprint,
@@ -71,7 +65,10 @@ TrialBuffer::TrialBuffer(const Stream& stream, const Footprint& footprint,
 
 template <class Visit>
 void TrialBuffer::for_each_element(const Visit& visit) const {
-  walk(view_, 0, lead_ - view_.lowest_offset(), visit);
+  const auto map = map_of_axes<std::int64_t>(view_, 0, view_.rank());
+  const std::int64_t first = lead_ - view_.lowest_offset();
+  for (std::int64_t position = 0; position < view_.numel(); ++position)
+    visit(first + map.offset(position));
 }
 
 TensorView TrialBuffer::on_host(Bytes& bytes) const {

@@ -1,6 +1,6 @@
 #include "dlops/ops/activation.hpp"
 #include "core/entry_points.hpp"
-#include "numerics/activation.hpp"
+#include "core/ops/activation_checks.hpp"
 
 namespace dlops {
 
@@ -19,13 +19,7 @@ template <>
 void check(const ActivationBackward& op, Checker& checker) {
   const Dims& shape = op.grad_y.shape();
   checker.input("grad_y", op.grad_y, shape);
-  checker.enumerator("activation", op.activation, Activation::sigmoid);
-  const bool from_input = numerics::saves_preactivation(op.activation);
-  checker.needed_for("gelu and gelu_tanh", from_input, "x", op.x);
-  checker.needed_for("relu, tanh and sigmoid", op.activation != Activation::none && !from_input,
-                     "y", op.y);
-  checker.input("x", op.x, shape, Need::optional);
-  checker.input("y", op.y, shape, Need::optional);
+  check_saved_for_activation(op, "x", op.x, checker);
   checker.output("grad_x", op.grad_x, shape, Need::optional);
 }
 

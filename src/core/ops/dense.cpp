@@ -1,6 +1,6 @@
 #include "dlops/ops/dense.hpp"
 #include "core/entry_points.hpp"
-#include "numerics/activation.hpp"
+#include "core/ops/activation_checks.hpp"
 
 namespace dlops {
 
@@ -45,15 +45,9 @@ void check(const DenseBackward& op, Checker& checker) {
   checker.input("grad_y", op.grad_y);
   checker.real("grad_y", op.grad_y);
   checker.rank_at_least("grad_y", op.grad_y, 1);
-  checker.enumerator("activation", op.activation, Activation::sigmoid);
-  const bool from_input = numerics::saves_preactivation(op.activation);
-  checker.needed_for("relu, tanh and sigmoid", op.activation != Activation::none && !from_input,
-                     "y", op.y);
-  checker.needed_for("gelu and gelu_tanh", from_input, "preactivation", op.preactivation);
+  check_saved_for_activation(op, "preactivation", op.preactivation, checker);
   checker.needed_for("grad_x", op.grad_x.present(), "weight", op.weight);
   checker.needed_for("grad_weight", op.grad_weight.present(), "x", op.x);
-  checker.input("y", op.y, op.grad_y.shape(), Need::optional);
-  checker.input("preactivation", op.preactivation, op.grad_y.shape(), Need::optional);
 
   std::int64_t inputs = 0;
   if (op.weight.present()) {

@@ -11,14 +11,7 @@ void check_operand(Checker& checker, const char* field, const ConstTensorView& o
   checker.input(field, operand);
   checker.real(field, operand);
   checker.rank_at_least(field, operand, 2);
-  bool broadcasts = operand.rank() <= c.rank();
-  for (int axis = -3; broadcasts && axis >= -operand.rank(); --axis) {
-    broadcasts = operand.size(axis) == 1 || operand.size(axis) == c.size(axis);
-  }
-  if (!broadcasts) {
-    checker.fail(field, "has shape {}, whose batch axes do not broadcast to those of c, {}",
-                 to_string(operand.shape()), to_string(c.shape()));
-  }
+  checker.broadcasts(field, operand, "c", c.shape(), 2);
 }
 
 }  // namespace
