@@ -5,10 +5,20 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "common/data_error.hpp"
 
 namespace examples {
+namespace {
+
+constexpr const char* corrupt = "the gzip data is corrupt";
+
+bool starts_as_gzip(const std::vector<std::uint8_t>& bytes) {
+  return bytes.size() >= 2 && bytes[0] == 0x1f && bytes[1] == 0x8b;
+}
+
+}  // namespace
 
 Reader::Reader(const std::filesystem::path& path)
     : path_(path), file_(gzopen(path.c_str(), "rb"), &gzclose) {
@@ -27,6 +37,9 @@ std::vector<std::uint8_t> Reader::read_bytes(std::size_t count) {
     bytes.resize(start + got);
     if (got < wanted) break;
   }
+  // From 1.3.2 on, zlib passes a gzip file with a damaged header through as a plain one.
+  if (std::exchange(is_at_start_, false) && starts_as_gzip(bytes) && gzdirect(file_.get()) != 0)
+    throw DataError(path_, corrupt);
   return bytes;
 }
 
@@ -35,7 +48,7 @@ void Reader::throw_if_failed() const {
   gzerror(file_.get(), &code);
   if (code == Z_OK) return;
   if (code == Z_BUF_ERROR) throw DataError(path_, "truncated: the gzip data ends early");
-  if (code == Z_DATA_ERROR) throw DataError(path_, "the gzip data is corrupt");
+  if (code == Z_DATA_ERROR) throw DataError(path_, corrupt);
   throw DataError(path_, "cannot read: ", code == Z_ERRNO ? std::strerror(errno) : zError(code));
 }
 

@@ -23,6 +23,7 @@ class Reader {
 
   std::filesystem::path path_;
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  bool is_at_start_ = true;
 };
 
 }  // namespace examples
