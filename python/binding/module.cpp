@@ -37,7 +37,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
 
 void bind_settings(nb::module_& module) {
   module.def("version", &version)
-      .def("numerics_version", &numerics_version)
+      .def("numerics_version", &numerics_version, "Equal versions give equal Safe results.")
       .def("set_policy", [](std::string_view name) { set_policy(parse_policy(name)); })
       .def("process_policy", [] { return to_string(current_policy()); })
       .def("set_math", [](std::string_view name) { set_math(parse_math(name)); })

@@ -1,7 +1,7 @@
 """Deterministic deep-learning ops for CPU and CUDA. The PyTorch modules are in `dlops.torch`."""
 
 from . import _core
-from ._core import numerics_version, set_verification
+from ._core import numerics_version
 from ._errors import (
     BadIndexError,
     DeviceError,
@@ -23,6 +23,7 @@ from ._settings import (
     save_tuning,
     set_math,
     set_policy,
+    set_verification,
 )
 
 __version__ = _core.version()
@@ -54,3 +55,8 @@ __all__ = [
     "set_policy",
     "set_verification",
 ]
+
+# Tracebacks and pickles then name the classes by their public path.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -2,18 +2,23 @@
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from . import _core
 from ._errors import InvalidArgumentError
 
 
-class ErrorCounts(NamedTuple):
+@dataclass(frozen=True)
+class ErrorCounts:
+    """Errors in a GPU's memory that ECC has found."""
+
     corrected: int | None
     uncorrected: int | None
 
 
-class RemappedRows(NamedTuple):
+@dataclass(frozen=True)
+class RemappedRows:
+    """Rows of memory that the GPU has replaced by spare ones."""
+
     corrected: int
     uncorrected: int
     pending: bool

@@ -1,4 +1,4 @@
-"""The policy and the arithmetic, for the process and for a scope, and Fast's choices."""
+"""The policy and the arithmetic, for the process and for a scope; verification; Fast's choices."""
 
 import os
 import threading
@@ -28,7 +28,7 @@ def scope() -> str:
 
 
 def policy_in(scope: str) -> str:
-    return scope.partition(",")[0] or _core.process_policy().lower()
+    return scope.partition(",")[0] or _core.process_policy()
 
 
 def _checked(setting: str, name: str, choices: tuple[str, ...]) -> str:
@@ -77,6 +77,14 @@ def math(name: str) -> Iterator[None]:
         yield
     finally:
         _scope.math = outer
+
+
+def set_verification(fraction: float) -> None:
+    """Computes this fraction of the uncaptured Safe calls twice. The default is 0.
+
+    A difference in their bits raises a VerificationError.
+    """
+    _core.set_verification(fraction)
 
 
 def save_tuning(path: str | os.PathLike[str]) -> None:

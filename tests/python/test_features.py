@@ -141,7 +141,7 @@ def test_compiled_code_follows_the_scope(compiled):
     ]:
         with scope:
             y = function(x)
-        assert [each.policy.lower() for each in dlops.explain(y.sum().backward)] == [wanted]
+        assert [each.policy for each in dlops.explain(y.sum().backward)] == [wanted]
         assert dlops.current_policy() == "safe"
 
 

@@ -7,7 +7,7 @@ import dlops.torch
 
 
 def policies_of(function):
-    return [each.policy.lower() for each in dlops.explain(function)]
+    return [each.policy for each in dlops.explain(function)]
 
 
 def test_a_scope_governs_the_backward_of_what_ran_inside_it(device):
@@ -66,7 +66,7 @@ def test_health(device):
     health = dlops.device_health(torch.device(device))
     assert health.ecc_enabled is not None or health.notes
     if device == "cpu":
-        assert health.lifetime == (None, None)
+        assert health.lifetime == dlops.ErrorCounts(corrected=None, uncorrected=None)
     with pytest.raises(ValueError, match="tpu"):
         dlops.device_health("tpu")
     with pytest.raises(dlops.DeviceError):

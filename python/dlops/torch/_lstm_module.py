@@ -35,6 +35,8 @@ def _padded_places(packed: PackedSequence, batch: int) -> tuple[Tensor, Tensor]:
 
 
 class LSTM(Drawn, nn.LSTM):
+    """`torch.nn.LSTM` on dlops's kernels."""
+
     def _default_draws(self) -> dict[str, Draw]:
         return dict.fromkeys(self._flat_weights_names, uniform_within(self.hidden_size))
 

@@ -31,6 +31,8 @@ class Drawn(nn.Module):
 
 
 class Linear(Drawn, nn.Linear):
+    """`torch.nn.Linear` on dlops's kernels."""
+
     def _default_draws(self) -> dict[str, Draw]:
         names = ["weight"] if self.bias is None else ["weight", "bias"]
         return dict.fromkeys(names, uniform_within(self.in_features))
@@ -52,6 +54,8 @@ class _Table(Drawn):
 
 
 class Embedding(_Table, nn.Embedding):
+    """`torch.nn.Embedding` on dlops's kernels."""
+
     def forward(self, input: Tensor) -> Tensor:
         return embedding.embedding(
             input,
@@ -65,6 +69,8 @@ class Embedding(_Table, nn.Embedding):
 
 
 class EmbeddingBag(_Table, nn.EmbeddingBag):
+    """`torch.nn.EmbeddingBag` on dlops's kernels."""
+
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
@@ -84,31 +90,43 @@ class EmbeddingBag(_Table, nn.EmbeddingBag):
 
 
 class Dropout(nn.Dropout):
+    """`torch.nn.Dropout` on dlops's kernels."""
+
     def forward(self, input: Tensor) -> Tensor:
         return random.dropout(input, self.p, self.training, self.inplace)
 
 
 class Sigmoid(nn.Sigmoid):
+    """`torch.nn.Sigmoid` on dlops's kernels."""
+
     def forward(self, input: Tensor) -> Tensor:
         return activations.sigmoid(input)
 
 
 class Tanh(nn.Tanh):
+    """`torch.nn.Tanh` on dlops's kernels."""
+
     def forward(self, input: Tensor) -> Tensor:
         return activations.tanh(input)
 
 
 class GELU(nn.GELU):
+    """`torch.nn.GELU` on dlops's kernels."""
+
     def forward(self, input: Tensor) -> Tensor:
         return activations.gelu(input, self.approximate)
 
 
 class LogSoftmax(nn.LogSoftmax):
+    """`torch.nn.LogSoftmax` on dlops's kernels."""
+
     def forward(self, input: Tensor) -> Tensor:
         return activations.log_softmax(input, self.dim)
 
 
 class CrossEntropyLoss(nn.CrossEntropyLoss):
+    """`torch.nn.CrossEntropyLoss` on dlops's kernels."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return losses.cross_entropy(
             input,
@@ -121,6 +139,8 @@ class CrossEntropyLoss(nn.CrossEntropyLoss):
 
 
 class NLLLoss(nn.NLLLoss):
+    """`torch.nn.NLLLoss` on dlops's kernels."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return losses.nll_loss(
             input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
@@ -128,6 +148,8 @@ class NLLLoss(nn.NLLLoss):
 
 
 class BCEWithLogitsLoss(nn.BCEWithLogitsLoss):
+    """`torch.nn.BCEWithLogitsLoss` on dlops's kernels."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return losses.binary_cross_entropy_with_logits(
             input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
@@ -135,5 +157,7 @@ class BCEWithLogitsLoss(nn.BCEWithLogitsLoss):
 
 
 class MSELoss(nn.MSELoss):
+    """`torch.nn.MSELoss` on dlops's kernels."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return losses.mse_loss(input, target, reduction=self.reduction)

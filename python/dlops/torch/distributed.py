@@ -13,7 +13,7 @@ from ._ops.random import draw_key
 
 __all__ = ["ShardedBatch"]
 
-Versions = dict[str, tuple[Tensor, int]]
+_Versions = dict[str, tuple[Tensor, int]]
 
 
 def _is_power_of_two(count: object) -> bool:
@@ -32,12 +32,12 @@ def _tree_sum(terms: Iterable[Tensor]) -> Tensor:
     return subtrees[0]
 
 
-def _versions_of(model: nn.Module) -> Versions:
+def _versions_of(model: nn.Module) -> _Versions:
     state = model.state_dict(keep_vars=True).items()
     return {name: (each, each._version) for name, each in state if isinstance(each, Tensor)}
 
 
-def _refuse_changes(before: Versions, after: Versions) -> None:
+def _refuse_changes(before: _Versions, after: _Versions) -> None:
     for name, (tensor, version) in after.items():
         if name not in before or before[name][0] is not tensor or before[name][1] != version:
             raise UnsupportedError(f"a shard has changed {name}, which would then differ by rank")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..._core import Activation
 from .._host import run
-from .library import axis_of, gradient_of, new_like, one_of, operator, scope, widened
+from .library import axis_of, backward_of, new_like, one_of, operator, scope, widened
 
 
 def _saves_input(activation: str) -> bool:
@@ -34,7 +34,7 @@ def _save_activation(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.save_for_backward(inputs[0] if _saves_input(ctx.activation) else output)
 
 
-@gradient_of(_activation, _save_activation)
+@backward_of(_activation, _save_activation)
 def _activation_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
     return [_activation_backward(grad, ctx.saved_tensors[0], ctx.activation, ctx.scope)]
 
@@ -74,7 +74,7 @@ def _save_log_softmax(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.save_for_backward(output)
 
 
-@gradient_of(_log_softmax, _save_log_softmax)
+@backward_of(_log_softmax, _save_log_softmax)
 def _log_softmax_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
     return [_log_softmax_backward(grad, ctx.saved_tensors[0], ctx.axis, ctx.scope)]
 

@@ -10,7 +10,7 @@ from ..._core import BagMode
 from ..._errors import InvalidArgumentError
 from .._host import run
 from .accumulation import collect_gradient
-from .library import gradient_of, new_gradients, one_of, operator, present, scope
+from .library import backward_of, new_gradients, one_of, operator, present, scope
 from .tables import embedding_backward, new_table_gradient, table_gradient
 
 _MODES = dict(BagMode.__members__)
@@ -62,7 +62,7 @@ def _save_embedding(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.rows, ctx.options = inputs[0].shape[0], inputs[2:]
 
 
-@gradient_of(_embedding, _save_embedding)
+@backward_of(_embedding, _save_embedding)
 def _embedding_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
     parts = embedding_backward(grad, ctx.saved_tensors[0], ctx.rows, *ctx.options)
     return [table_gradient(parts, ctx.rows)]
@@ -162,7 +162,7 @@ def _save_bags(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor]) -> None:
     ctx.rows, ctx.options = inputs[0].shape[0], inputs[4:]
 
 
-@gradient_of(_embedding_bag, _save_bags)
+@backward_of(_embedding_bag, _save_bags)
 def _bag_gradient(ctx: Any, grad: Tensor, _: Tensor) -> list[Tensor | None]:
     wanted = ctx.needs_input_grad[:2]
     parts = _embedding_bag_backward(grad, wanted, ctx.rows, *ctx.saved_tensors, *ctx.options)

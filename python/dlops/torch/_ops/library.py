@@ -81,7 +81,7 @@ def operator(
     return register
 
 
-def gradient_of(op: Any, save: Callable[[Any, Any, Any], None]) -> Callable[[Kernel], Kernel]:
+def backward_of(op: Any, save: Callable[[Any, Any, Any], None]) -> Callable[[Kernel], Kernel]:
     """Registers an op's backward pass. `save(ctx, inputs, output)` keeps what that needs.
 
     The pass finds the op's scope in `ctx.scope`, and may leave out its trailing Nones.

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..._core import Reduction
 from ..._errors import UnsupportedError
 from .._host import run
-from .library import gradient_of, new_gradients, one_of, operator, present, scope, spread, widened
+from .library import backward_of, new_gradients, one_of, operator, present, scope, spread, widened
 from .sums import broadcast_to
 
 _REDUCTIONS = dict(Reduction.__members__)
@@ -97,7 +97,7 @@ def _save_loss(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.options = inputs[4:]
 
 
-@gradient_of(_loss, _save_loss)
+@backward_of(_loss, _save_loss)
 def _loss_gradient(ctx: Any, grad: Tensor) -> list[Tensor | None]:
     wanted = ctx.needs_input_grad[:2]
     return spread(_loss_backward(grad, wanted, *ctx.saved_tensors, *ctx.options), wanted)

@@ -9,8 +9,8 @@ from torch import Tensor
 from ..._errors import UnsupportedError
 from .._host import run
 from .library import (
+    backward_of,
     check_factors,
-    gradient_of,
     narrowed,
     new_gradients,
     operator,
@@ -171,7 +171,7 @@ def _save_lstm(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor, Tensor, Tens
     ctx.set_materialize_grads(False)
 
 
-@gradient_of(_lstm, _save_lstm)
+@backward_of(_lstm, _save_lstm)
 def _lstm_gradient(ctx: Any, *grads: Tensor | None) -> list[object]:
     if not ctx.has_saved:
         raise UnsupportedError("this LSTM was traced without gradients, so it has saved nothing")

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..._errors import InvalidArgumentError
 from .._host import run
-from .library import check_factors, gradient_of, narrowed, operator, present, scope, spread
+from .library import backward_of, check_factors, narrowed, operator, present, scope, spread
 from .sums import sum_to
 
 # Under autocast each pass casts the weight for itself. No copy is saved, however often the layer
@@ -50,7 +50,7 @@ def _save_factors(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.shapes, ctx.dtype = (first.shape, second.shape), second.dtype
 
 
-@gradient_of(_linear, _save_factors)
+@backward_of(_linear, _save_factors)
 def _linear_gradient(ctx: Any, grad: Tensor) -> list[Tensor | None]:
     x, weight = ctx.saved_tensors
     wanted = ctx.needs_input_grad[:3]
@@ -73,7 +73,7 @@ def _matmul(a: Tensor, b: Tensor, scope: str) -> Tensor:
     return c
 
 
-@gradient_of(_matmul, _save_factors)
+@backward_of(_matmul, _save_factors)
 def _matmul_gradient(ctx: Any, grad: Tensor) -> list[Tensor | None]:
     a, b = ctx.saved_tensors
     return [

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..._errors import InvalidArgumentError, UnsupportedError
 from .._host import is_capturing, run
-from .library import gradient_of, library, new_like, operator, scope
+from .library import backward_of, library, new_like, operator, scope
 
 
 def draw_key(generator: torch.Generator | None = None) -> Tensor:
@@ -64,7 +64,7 @@ def _save_dropout(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.p = inputs[2]
 
 
-@gradient_of(_dropout, _save_dropout)
+@backward_of(_dropout, _save_dropout)
 def _dropout_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
     return [_dropout(grad, ctx.saved_tensors[0], ctx.p, ctx.scope)]
 

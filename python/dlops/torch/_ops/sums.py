@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..._errors import InvalidArgumentError
 from .._host import run
-from .library import axis_of, gradient_of, new_like, operator, scope, widened
+from .library import axis_of, backward_of, new_like, operator, scope, widened
 
 
 @operator()
@@ -28,7 +28,7 @@ def _save_sum(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.shape, ctx.divisor = inputs[0].shape, inputs[2]
 
 
-@gradient_of(_sum_to, _save_sum)
+@backward_of(_sum_to, _save_sum)
 def _sum_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
     if ctx.divisor is not None:  # PyTorch's division by a number differs between devices
         grad = _sum_to(grad, grad.shape, ctx.divisor, ctx.scope)
@@ -45,7 +45,7 @@ def _save_broadcast(ctx: Any, inputs: Any, output: Tensor) -> None:
     ctx.shape = inputs[0].shape
 
 
-@gradient_of(_broadcast_to, _save_broadcast)
+@backward_of(_broadcast_to, _save_broadcast)
 def _broadcast_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
     return [sum_to(grad, ctx.shape, ctx.scope)]
 
