@@ -25,6 +25,9 @@ DEVICE_TEST_CASE("Gemm names a bad argument", "[errors]") {
   gemm.refused(&Gemm::transpose_b, true, "b", {"4", "3"});
   gemm.refused(&Gemm::alpha, nan, "alpha");
   gemm.refused(&Gemm::beta, 1e300, "beta");
+  const Variations batched{
+      stage, Gemm{fresh(stage, {1, 2, 3}), fresh(stage, {3, 4}), fresh(stage, {5, 2, 4})}};
+  batched.refused(&Gemm::a, fresh(stage, {7, 2, 3}), "a", {"batch axes", "[7, 2, 3]", "[5, 2, 4]"});
 }
 
 DEVICE_TEST_CASE("A view on another device is refused before it is read", "[errors]") {
