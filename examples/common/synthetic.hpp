@@ -50,8 +50,8 @@ class SyntheticTask {
                                        .loss_scale = loss_scale_});
     model_.backward();
     dlops::run(stream_, dlops::Sgd{.parameters = parameters_,
-                                   .learning_rate = learning_rate,
                                    .step = steps_taken_,
+                                   .learning_rate = learning_rate,
                                    .loss_scale = loss_scale_,
                                    .skip_nonfinite = loss_scale_ != 1});
   }

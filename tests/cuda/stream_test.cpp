@@ -133,8 +133,8 @@ class PendingError {
       : ops_{loss_of_labels(losses_, array_of({4}, {0, 1, 20, 30}, DType::i64)),
              loss_of_labels(losses_, array_of({2}, {40, 1}, DType::i64)),
              Sgd{.parameters = weights_.keep<SgdParameter>({{ones(), ones(), ones()}}),
-                 .momentum = 0.9,
-                 .step = counter()},
+                 .step = counter(),
+                 .momentum = 0.9},
              AdamW{weights_.keep<AdamWParameter>({{ones(), ones(), ones(), ones()}}), counter()}} {
     const RawGraph graph{stream, [&] { enqueue_from(0); }};
     graph.replay();

@@ -129,7 +129,7 @@ TEST_CASE("A learning rate of 0 in a view proves nothing, so the problem is time
                                 }});
   Array weight{{4096}}, gradient = filled({4096}, 1), step{{}, DType::i64}, rate{{}};
   const SgdParameter parameters[]{{weight.view(), gradient.view()}};
-  const Sgd op{.parameters = parameters, .learning_rate = rate.view(), .step = step.view()};
+  const Sgd op{.parameters = parameters, .step = step.view(), .learning_rate = rate.view()};
   run(Stream{}, op, fast);
   check_mentions(reason_against(explain(Stream{}, op, fast), "counter"), {"timed"});
   rate.set(0, 0.5);

@@ -26,15 +26,15 @@ struct DLOPS_API Sgd {
   static constexpr std::string_view name = "Sgd";
 
   std::span<const SgdParameter> parameters{};
+  /// One i64, 0 at the start: the steps taken, which the op advances. Optional, but `dampening`
+  /// needs it, because the first step is not dampened.
+  TensorView step{};
   Scalar learning_rate = 1e-3;
   Scalar momentum = 0.0;
   Scalar weight_decay = 0.0;
   double dampening = 0;
   bool nesterov = false;
   bool maximize = false;
-  /// One i64, 0 at the start: the steps taken, which the op advances. Optional, but `dampening`
-  /// needs it, because the first step is not dampened.
-  TensorView step{};
   /// The gradients are divided by this as they are read.
   Scalar loss_scale = 1.0;
   /// Change nothing, `step` included, if any gradient holds an infinity or a NaN.
