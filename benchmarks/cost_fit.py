@@ -30,6 +30,7 @@ class Model:
     read_sample: Callable[[dict[str, Any], int], Sample | None]
     predict: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
     common: tuple[str, ...] = ()  # constants for what all kernels take alike, so no planner needs
+    struct: str = "TileCost"
 
 
 def fit_and_print(description: str | None, model: Model) -> None:
@@ -72,7 +73,7 @@ def fit_and_print(description: str | None, model: Model) -> None:
             print(f"constexpr double {name} = {value:.4g};")
     tile_costs = constants[len(model.shared) :].reshape(len(names), -1)
     for name, cost in zip(names, tile_costs, strict=True):
-        print(f"TileCost{{{name}, {', '.join(f'{value:.4g}' for value in cost)}}},")
+        print(f"{model.struct}{{{name}, {', '.join(f'{value:.4g}' for value in cost)}}},")
 
     predicted = predict(constants)
     losses = {

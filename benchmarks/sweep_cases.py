@@ -208,6 +208,8 @@ def embedding(draws: Draws) -> Iterator[Case]:
 
 def embedding_bag(draws: Draws) -> Iterator[Case]:
     lookup, mode = lookup_of(draws), draws.choice(BAG_MODES)
+    if mode == "max":
+        draws.dtype = torch.float32  # PyTorch has no backward in bf16
     length = draws.size(1, min(1024, lookup.count))
     ids, offsets = lookup.ids(), torch.arange(0, lookup.count, length)
     weight = draws.tensor(lookup.rows, lookup.width)

@@ -49,7 +49,19 @@ class Workspace {
     return {packed<float>(gradient, gradient.accumulate), gradient.accumulate};
   }
 
-  /// Completes an output that came from `packed<float>`.
+  /// As `packed<float>`, but a contiguous view stays where it lies in any float dtype.
+  template <class Void>
+  auto packed_floats(const BasicView<Void>& view, bool read = true) {
+    using Address = numerics::FloatAddress<
+        std::conditional_t<std::is_const_v<Void>, const numerics::AnyFloat, numerics::AnyFloat>>;
+    return view.contiguous() ? Address{view.data(), view.dtype()} : packed<float>(view, read);
+  }
+
+  numerics::MixedSink packed_floats(const Gradient& gradient) {
+    return {packed_floats<void>(gradient, gradient.accumulate), gradient.accumulate};
+  }
+
+  /// Completes an output that came from `packed<float>` or `packed_floats`.
   void write_back(const TensorView& view, const void* data) const {
     if (!sizing() && data != view.data()) unstage(view, data);
   }

@@ -29,6 +29,18 @@ DLOPS_SHARED Stretch<T> stretch_of(const numerics::Flat<T>& view, std::int64_t f
   return {view.data, view.map, first, count, view.accumulate};
 }
 
+inline constexpr numerics::WideAxisMap packed_map = numerics::evenly(1);
+
+DLOPS_SHARED Stretch<const numerics::AnyFloat> stretch_of(Source packed, std::int64_t first,
+                                                          int count) {
+  return {packed, packed_map, first, count, false};
+}
+
+DLOPS_SHARED Stretch<numerics::AnyFloat> stretch_of(const numerics::MixedSink& packed,
+                                                    std::int64_t first, int count) {
+  return {packed.data, packed_map, first, count, packed.accumulate};
+}
+
 void gather(Source from, const numerics::WideAxisMap& map, std::int64_t first, int count,
             float* to);
 void scatter(const float* from, Destination to, const numerics::WideAxisMap& map,
@@ -56,6 +68,18 @@ template <class Body>
 DLOPS_SHARED void in_runs(std::int64_t begin, std::int64_t end, const Body& body) {
   for (; begin < end; begin += run_floats)
     body(begin, static_cast<int>(end - begin < run_floats ? end - begin : run_floats));
+}
+
+/// Gives `value(i)` to the sink at `first + i` for each i < count, if it is wanted.
+template <class Value>
+DLOPS_SHARED void put_runs(const numerics::MixedSink& sink, std::int64_t first, std::int64_t count,
+                           const Value& value) {
+  if (sink.data == nullptr) return;
+  for (std::int64_t done = 0; done < count; done += run_floats) {
+    const auto length = static_cast<int>(count - done < run_floats ? count - done : run_floats);
+    put_all(stretch_of(sink, first + done, length),
+            [&](std::int64_t i) __attribute__((always_inline)) { return value(done + i); });
+  }
 }
 
 }  // namespace dlops::cpu

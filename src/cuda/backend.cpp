@@ -44,8 +44,9 @@ constinit const core::Backend core::cuda_backend{
           cuda::list_clip_kernels(kernels);
           cuda::list_copy_kernels(kernels);
           cuda::list_cross_entropy_kernels(kernels);
+          cuda::list_dropout_kernels(kernels);
           cuda::list_embedding_kernels(kernels);
-          cuda::list_held_row_kernels(kernels);  // before the general ones
+          cuda::list_log_softmax_row_kernels(kernels);  // before the general ones
           cuda::list_log_softmax_kernels(kernels);
           cuda::list_lstm_kernels(kernels);
           cuda::list_mse_kernels(kernels);

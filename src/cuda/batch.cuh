@@ -15,6 +15,10 @@ inline constexpr int batch_size = 8;
 inline constexpr int warp_batch = warp_threads * batch_size;
 
 struct BatchValues {
+  static __device__ __forceinline__ BatchValues all(float value) {
+    return {{value, value, value, value, value, value, value, value}};
+  }
+
   float at[batch_size];
 };
 
@@ -31,16 +35,16 @@ struct ThreadBatch {
     return {first, step, left <= 0 ? 0 : (static_cast<int>(left) + step - 1) >> (__ffs(step) - 1)};
   }
 
+  /// This thread's part of a flat view, of which each warp of the grid takes `warp_batch` elements.
+  static __device__ __forceinline__ ThreadBatch in_grid(std::int64_t size) {
+    const int lane = thread_index() % warp_threads;
+    return of(((grid_thread_index() - lane) * batch_size) + lane, warp_threads, size);
+  }
+
   [[nodiscard]] __device__ __forceinline__ std::int64_t position(int i) const {
     return first + (i * step);
   }
 };
-
-/// This thread's part of a flat view, of which each warp of the grid takes `warp_batch` elements.
-__device__ __forceinline__ ThreadBatch batch_in_grid(std::int64_t size) {
-  const int lane = thread_index() % warp_threads;
-  return ThreadBatch::of(((grid_thread_index() - lane) * batch_size) + lane, warp_threads, size);
-}
 
 /// Calls `access(element, count)` unless the batch is empty. `element(i)` is a reference in the
 /// view's own type, for any i under the batch's `count`.
@@ -134,34 +138,40 @@ __device__ __forceinline__ void put(const numerics::FlatOutput& to, const Thread
   put(to.data, to.map, to.accumulate, batch, value);
 }
 
-/// The tree of the batches of each `lanes` neighbouring lanes, which is also their step. The whole
-/// warp calls it, and each thread gets its team's result.
-template <class Join>
-__device__ __forceinline__ float fold_batches(BatchValues values, int lanes) {
+/// The tree of the values of each `lanes` >= Count neighbouring lanes, where value i of a lane
+/// comes after value i - 1 of them all. The whole warp calls it, and each thread gets its team's
+/// result.
+template <class Join, int Count>
+__device__ __forceinline__ float fold_interleaved(float (&values)[Count], int lanes) {
   const Join join;
-  if (lanes < warp_threads) {
+  // At each of the first levels a lane hands half of its values to its partner, which leaves it a
+  // part of value `lane % Count` alone. That takes about one shuffle a value instead of five.
 #pragma unroll
-    for (float& value : values.at) value = fold_lanes<Join>(value, lanes);
-    return fold_eight<Join>(values.at);
-  }
-  // That would take 40 shuffles, and this takes 12. At each of the first three levels a lane hands
-  // half of its values to its partner, which leaves it a part of value `lane % 8` alone.
-#pragma unroll
-  for (int distance = 1; distance < batch_size; distance *= 2) {
+  for (int distance = 1; distance < Count; distance *= 2) {
     const bool keeps_odd = (thread_index() & distance) != 0;
 #pragma unroll
-    for (int pair = 0; pair < batch_size / (2 * distance); ++pair) {
-      const float even = values.at[2 * pair];
-      const float odd = values.at[(2 * pair) + 1];
-      values.at[pair] = join(keeps_odd ? odd : even,
-                             __shfl_xor_sync(whole_warp, keeps_odd ? even : odd, distance));
+    for (int pair = 0; pair < Count / (2 * distance); ++pair) {
+      const float even = values[2 * pair];
+      const float odd = values[(2 * pair) + 1];
+      values[pair] = join(keeps_odd ? odd : even,
+                          __shfl_xor_sync(whole_warp, keeps_odd ? even : odd, distance));
     }
   }
-  float value = values.at[0];
+  float value = values[0];
 #pragma unroll
-  for (int distance = batch_size; distance < warp_threads; distance *= 2)
-    value = join(value, __shfl_xor_sync(whole_warp, value, distance));
-  return fold_lanes<Join>(value, batch_size);
+  for (int distance = Count; distance < warp_threads; distance *= 2) {
+    if (distance < lanes) value = join(value, __shfl_xor_sync(whole_warp, value, distance));
+  }
+  return fold_lanes<Join>(value, Count);
+}
+
+/// The same for batches, and any number of lanes, which is also their step.
+template <class Join>
+__device__ __forceinline__ float fold_batches(BatchValues values, int lanes) {
+  if (lanes >= batch_size) return fold_interleaved<Join>(values.at, lanes);
+#pragma unroll
+  for (float& value : values.at) value = fold_lanes<Join>(value, lanes);
+  return fold_eight<Join>(values.at);
 }
 
 }  // namespace dlops::cuda

@@ -1,6 +1,7 @@
 dlops_join(dlops cuda_large_tiles.cu cuda/product/tiles/large.cu cuda/product/tiles/medium.cu)
 dlops_join(dlops cuda_small_tiles.cu cuda/product/tiles/flat.cu cuda/product/tiles/small.cu)
-target_sources(dlops PRIVATE cuda/product/tensor/mma_kernel.cu)
+dlops_join(dlops cuda_mma.cu
+  cuda/product/tensor/mma_kernel.cu cuda/product/tensor/unaligned_kernel.cu)
 dlops_join(dlops cuda_embedding.cu
   cuda/embedding/atomic.cu
   cuda/embedding/backward.cu
@@ -13,6 +14,8 @@ dlops_join(dlops cuda_embedding.cu
 dlops_join(dlops cuda_lstm.cu
   cuda/lstm/fragments.cu
   cuda/lstm/held_weights.cu
+  cuda/lstm/one_block/backward.cu
+  cuda/lstm/one_block/forward.cu
   cuda/lstm/persistent/backward.cu
   cuda/lstm/persistent/forward.cu
   cuda/lstm/rows.cu
@@ -24,7 +27,6 @@ dlops_join(dlops cuda_lstm.cu
 dlops_join(dlops cuda_elements.cu
   cuda/copy/checksum.cu
   cuda/copy/copy.cu
-  cuda/loss/cross_entropy.cu
   cuda/loss/labels.cu
   cuda/loss/mse.cu
   cuda/optimizer/clip.cu
@@ -33,17 +35,20 @@ dlops_join(dlops cuda_elements.cu
   cuda/product/finish.cu
   cuda/product/finish_mixed.cu
   cuda/product/repack.cu
+  cuda/product/tiny.cu
   cuda/product/vector.cu
+  cuda/random/dropout.cu
   cuda/random/random.cu
   cuda/runtime/check_values.cu
   cuda/runtime/delay.cu
   cuda/runtime/regions.cu)
 dlops_join(dlops cuda_lines.cu
   cuda/activation/activation.cu
-  cuda/lines/held_rows.cu
   cuda/lines/log_softmax.cu
+  cuda/lines/log_softmax_rows.cu
   cuda/lines/sum.cu
   cuda/loss/bce.cu
+  cuda/loss/cross_entropy.cu
   cuda/loss/nll.cu)
 
 # wgmma exists only on sm_90a. Every build has it, so that one for 80 or later gives a Hopper GPU
@@ -67,6 +72,8 @@ set(host_sources
   cuda/product/hopper/launch.cpp
   cuda/product/kernels.cpp
   cuda/product/plan.cpp
+  cuda/product/tensor/cost.cpp
+  cuda/product/tensor/feeding.cpp
   cuda/product/tensor/kernels.cpp
   cuda/product/tensor/multiply.cpp
   cuda/product/tensor/plan.cpp

@@ -120,29 +120,36 @@ struct GridSum {
     return begin() + span < count ? begin() + span : count;
   }
 
-  /// True in the one block that gets the total.
-  template <class Term>
-  __device__ bool run(const Term& term, float& total) const {
-    total = block_tree_sum<float>(begin(), end(), term);
+  /// Takes each block's sum. True in the one block that gets the total in its place.
+  template <class Join = numerics::Add, class T>
+  __device__ __forceinline__ bool finish(T& total) const {
     if (gridDim.x == 1) return true;
-    if (threadIdx.x == 0) partials[blockIdx.x] = total;
+    T* const sums = static_cast<T*>(partials);
+    if (threadIdx.x == 0) sums[blockIdx.x] = total;
     if (!is_last_block(counter)) return false;
-    total = block_tree_sum<float>(0, gridDim.x,
-                                  [&](std::int64_t block) { return __ldcg(partials + block); });
+    total = block_tree_sum<T, Join>(0, gridDim.x,
+                                    [&](std::int64_t block) { return __ldcg(sums + block); });
     return true;
+  }
+
+  template <class Join = numerics::Add, class T, class Term>
+  __device__ __forceinline__ bool run(const Term& term, T& total) const {
+    total = block_tree_sum<T, Join>(begin(), end(), term);
+    return finish<Join>(total);
   }
 
   std::int64_t count;
   std::int64_t span = std::int64_t{2} * threads * thread_terms;
   std::int64_t blocks;
-  float* partials = nullptr;  ///< one for each block; like `counter`, unused by a single block
+  void* partials = nullptr;  ///< one for each block; like `counter`, unused by a single block
   unsigned* counter = nullptr;
 };
 
-inline GridSum plan_grid_sum(std::int64_t terms, core::Workspace& workspace) {
+template <class T = float>
+GridSum plan_grid_sum(std::int64_t terms, core::Workspace& workspace) {
   GridSum sum(terms);
   if (sum.blocks == 1) return sum;
-  sum.partials = workspace.take<float>(sum.blocks);
+  sum.partials = workspace.take<T>(sum.blocks);
   if (!workspace.sizing()) sum.counter = stream_of(workspace).counters();
   return sum;
 }

@@ -23,8 +23,8 @@ DLOPS_SHARED float gelu_slope(float z) {
 DLOPS_SHARED float gelu_tanh_slope(float z) {
   const float bounded = gelu_bounded(z);
   const float argument = gelu_tanh_argument(bounded);
-  const float decay = exp(-abs(argument));
-  const float larger = 1.0F / (1.0F + decay);
+  const float decay = moderate_exp(-abs(argument));
+  const float larger = moderate_quotient(1.0F, 1.0F + decay);
   const float smaller = decay * larger;
   const float argument_slope = fma(bounded * bounded, 3.0F * gelu_cubic, gelu_linear);
   return fma(bounded * argument_slope, larger * smaller, argument < 0.0F ? smaller : larger);

@@ -13,7 +13,7 @@ struct BceProblem {
 };
 
 /// The less likely outcome's probability over the other's.
-DLOPS_SHARED float lesser_odds(float logit) { return exp(-abs(logit)); }
+DLOPS_SHARED float lesser_odds(float logit) { return moderate_exp(-abs(logit)); }
 
 /// One element. Each outcome has a term of its own, so that nothing cancels in the loss, and one
 /// that has no share drops out even if its surprise is infinite.

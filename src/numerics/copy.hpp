@@ -16,7 +16,7 @@ struct CopyAxis {
 struct CopyProblem {
   const void* source;  ///< null to write `fill_bits` instead
   void* destination;
-  std::uint64_t fill_bits;
+  std::uint64_t fill_bits;  ///< the element, as often as it fits
   int element_bytes;
   CopyAxis columns;
   CopyAxis rows;
@@ -37,6 +37,13 @@ struct CopyProblem {
       offsets.destination += index * batch[axis].destination_stride;
     }
     return offsets;
+  }
+
+  [[nodiscard]] bool has_packed_rows() const {
+    return columns.destination_stride == 1 && (source == nullptr || columns.source_stride == 1);
+  }
+  [[nodiscard]] bool is_one_run() const {
+    return planes == 1 && rows.size == 1 && has_packed_rows();
   }
 
   /// Whether reading along the columns would waste most of each cache line.

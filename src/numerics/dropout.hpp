@@ -39,8 +39,8 @@ struct DropoutRule {
 /// Dropout on packed arrays.
 struct DropoutProblem {
   DropoutShape shape;
-  const float* x;
-  GradientSink y;
+  FloatAddress<const AnyFloat> x;
+  MixedSink y;
   Scalar p;
   RandomKey key;
   Counter first_sample;

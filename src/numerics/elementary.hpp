@@ -10,25 +10,48 @@ namespace dlops::numerics {
 inline constexpr float ln2_high = 0x1.62e4p-1F;  // short, so that multiples of it are exact
 inline constexpr float ln2_low = 1.42860677e-6F;
 
-/// exp(x + correction), for a correction within x's rounding error. 0 for x < -87.
-DLOPS_SHARED float exp_corrected(float x, float correction) {
-  constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+/// exp(x + correction) as `mantissa * 2^n`, for |x| <= 89 and a correction within x's rounding
+/// error.
+struct ScaledExp {
+  DLOPS_SHARED ScaledExp(float x, float correction) {
+    constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+    const float shifted = fma(x, 1.44269502F, rounder);
+    const float n = shifted - rounder;
+    const float r = fma(n, -ln2_high, x) + fma(n, -ln2_low, correction);  // |r| <= 0.3467
+    const float tail =
+        polynomial(r, 0.49999994F, 0.166665211F, 0.0416682661F, 0.0083686756F, 0.00138207432F);
+    mantissa = fma(r * r, tail, r) + 1.0F;
+    n_in_low_bits = static_cast<std::uint32_t>(to_bits(shifted));
+  }
+
+  float mantissa;
+  std::uint32_t n_in_low_bits;
+};
+
+/// 0 for x < -87.
+DLOPS_SHARED float exp(float x) {
   const bool vanishes = x < -87.0F;
-  const float bounded = vanishes ? 0.0F : (x > 89.0F ? 89.0F : x);
-  const float shifted = fma(bounded, 1.44269502F, rounder);
-  const float n = shifted - rounder;
-  const float r = fma(n, -ln2_high, bounded) + fma(n, -ln2_low, correction);  // |r| <= 0.3467
-  const float tail =
-      polynomial(r, 0.49999994F, 0.166665211F, 0.0416682661F, 0.0083686756F, 0.00138207432F);
-  const float mantissa = fma(r * r, tail, r) + 1.0F;
+  const ScaledExp parts(vanishes ? 0.0F : (x > 89.0F ? 89.0F : x), 0.0F);
   // 2^n is applied in two halves, since 2^128 is no float.
-  const std::int32_t biased = (to_bits(shifted) + 254) & 0x1ff;
+  const auto biased = static_cast<std::int32_t>((parts.n_in_low_bits + 254) & 0x1ff);
   const std::int32_t half = biased >> 1;
-  const float result = mantissa * from_bits(half << 23) * from_bits((biased - half) << 23);
+  const float result = parts.mantissa * from_bits(half << 23) * from_bits((biased - half) << 23);
   return vanishes ? 0.0F : result;
 }
 
-DLOPS_SHARED float exp(float x) { return exp_corrected(x, 0.0F); }
+/// The same bits in fewer steps, for an x that is at most 88 or NaN.
+DLOPS_SHARED float moderate_exp(float x, float correction = 0.0F) {
+  const bool vanishes = x < -87.0F;
+#ifdef __CUDA_ARCH__
+  const ScaledExp parts(x, correction);
+#else
+  const ScaledExp parts(vanishes ? 0.0F : x, correction);  // or it might meet a slow denormal
+#endif
+  const float power =
+      from_bits(static_cast<std::int32_t>((parts.n_in_low_bits << 23) + (127 << 23)));
+  const float result = parts.mantissa * power;
+  return vanishes ? 0.0F : result;
+}
 
 DLOPS_SHARED float log(float x) {
   constexpr std::int32_t root_half_bits = 0x3f3504f3;
@@ -50,9 +73,9 @@ DLOPS_SHARED float log1p(float x) {
   return fma(x - (sum - 1.0F), polynomial(x, 1.0F, -1.0F, 0.5F), log(sum));
 }
 
-/// The correctly rounded a / b, for b in [1, 2^30] and a in [2^-30, 2], or a smaller a if b is 1.
-/// A GPU's own division is these steps and a branch for the other cases, which would keep
-/// neighbouring divisions from overlapping.
+/// The correctly rounded a / b, for b in [1, 2^30] and a +0 or of a size in [2^-30, 16], or smaller
+/// if b is 1. A GPU's own division is these steps and a branch for the other cases, which would
+/// keep neighbouring divisions from overlapping.
 DLOPS_SHARED float moderate_quotient(float a, float b) {
 #ifdef __CUDA_ARCH__
   float rough = 0;
@@ -71,12 +94,13 @@ DLOPS_SHARED float tanh(float x) {
   const float tail = polynomial(square, -0.333331972F, 0.133292526F, -0.053567484F, 0.0201127287F,
                                 -0.00515593588F);  // size < 0.7
   const float near_zero = fma(square * tail, size, size);
-  const float far = 1.0F - moderate_quotient(2.0F, exp(size > 10.0F ? 20.0F : size + size) + 1.0F);
+  const float far =
+      1.0F - moderate_quotient(2.0F, moderate_exp(size > 10.0F ? 20.0F : size + size) + 1.0F);
   return __builtin_copysignf(size < 0.7F ? near_zero : far, x);
 }
 
 DLOPS_SHARED float sigmoid(float x) {
-  const float decay = exp(-abs(x));
+  const float decay = moderate_exp(-abs(x));
   return moderate_quotient(x < 0.0F ? decay : 1.0F, 1.0F + decay);
 }
 
@@ -85,18 +109,18 @@ DLOPS_SHARED float gaussian(float x) {
   const float size = abs(x) > 14.0F ? 14.0F : abs(x);
   const float minus_half = -0.5F * size;
   const float exponent = minus_half * size;
-  return exp_corrected(exponent, fma(minus_half, size, -exponent));
+  return moderate_exp(exponent, fma(minus_half, size, -exponent));
 }
 
 /// The standard normal distribution function, erfc(-x / √2) / 2.
 DLOPS_SHARED float normal_cdf(float x) {
   const float size = abs(x) > 14.0F ? 14.0F : abs(x);
   // The upper tail is gaussian / (size + 1) times a factor that stays between 0.42 and 0.53.
-  const float q = (size - 3.0F) / (size + 3.0F);
+  const float q = moderate_quotient(size - 3.0F, size + 3.0F);
   const float factor = polynomial(q, 0.486055791F, -0.096526891F, -0.016431924F, 0.0451676995F,
                                   -0.0227316618F, 0.00113053061F, 0.00300429016F, -0.000263577007F,
                                   -0.000459404109F, -7.06585924e-05F);
-  const float tail = gaussian(x) * (factor / (size + 1.0F));
+  const float tail = gaussian(x) * moderate_quotient(factor, size + 1.0F);
   return x < 0.0F ? tail : 1.0F - tail;
 }
 

@@ -9,11 +9,16 @@ namespace dlops::numerics {
 
 /// How a loss's terms are reduced, and how their gradients are scaled.
 struct LossReduction {
-  float* loss;             ///< null if not wanted
-  const float* grad_loss;  ///< null for ones
-  Scalar divisor;          ///< D, unless the loss has to work it out
+  FloatAddress<AnyFloat> loss;             ///< null if not wanted
+  FloatAddress<const AnyFloat> grad_loss;  ///< null for ones
+  Scalar divisor;                          ///< D, unless the loss has to work it out
   Scalar loss_scale;
   bool reduces;
+
+  [[nodiscard]] DLOPS_SHARED bool wants_total() const { return reduces && loss != nullptr; }
+  [[nodiscard]] DLOPS_SHARED bool upstream_varies() const {
+    return !reduces && grad_loss != nullptr;
+  }
 
   [[nodiscard]] DLOPS_SHARED float given_divisor() const {
     return static_cast<float>(read(divisor));
@@ -31,24 +36,20 @@ struct LossReduction {
 /// MseLoss on packed arrays.
 struct MseProblem {
   std::int64_t size;
-  const float* input;
-  const float* target;
-  GradientSink grad_input;
-  GradientSink grad_target;
+  FloatAddress<const AnyFloat> input, target;
+  MixedSink grad_input, grad_target;
   LossReduction reduction;
-
-  [[nodiscard]] DLOPS_SHARED float difference(std::int64_t index) const {
-    return input[index] - target[index];
-  }
-
-  [[nodiscard]] DLOPS_SHARED float term(std::int64_t index) const {
-    return difference(index) * difference(index);
-  }
-
-  [[nodiscard]] DLOPS_SHARED float gradient(std::int64_t index, float g) const {
-    return (2.0F * g) * difference(index);
-  }
 };
+
+DLOPS_SHARED float squared_error(float difference) { return difference * difference; }
+
+DLOPS_SHARED float squared_error_gradient(float difference, float g) {
+  return (2.0F * g) * difference;
+}
+
+DLOPS_SHARED float class_loss(float share, float of_surprise) {
+  return share == 0.0F ? 0.0F : share * of_surprise;
+}
 
 /// What the losses over classes share.
 struct ClassTargets {
@@ -80,17 +81,25 @@ struct ClassTargets {
   [[nodiscard]] DLOPS_SHARED float label_weight(std::int64_t value) const {
     return counts(value) ? weight(value) : 0.0F;
   }
+  /// A row's term of an NllLoss.
+  [[nodiscard]] DLOPS_SHARED float picked_term(const InputLines& input, std::int64_t row) const {
+    const std::int64_t value = label(row);
+    if (!counts(value)) return 0;
+    return class_loss(weight(value), -input.line(row)[input.steps.offset(value)]) + 0.0F;
+  }
 };
 
 /// CrossEntropy on packed rows of `classes` logits.
 struct CrossEntropyProblem : ClassTargets {
-  const float* logits;
-  const float* probabilities;  ///< null if the target is `labels`
-  GradientSink grad_logits;
-  GradientSink grad_target;
+  FloatAddress<const AnyFloat> logits;
+  FloatAddress<const AnyFloat> probabilities;  ///< null if the target is `labels`
+  MixedSink grad_logits, grad_target;
   float keep;
   float spread;
 
+  [[nodiscard]] DLOPS_SHARED bool wants_gradient() const {
+    return grad_logits.data != nullptr || grad_target.data != nullptr;
+  }
   /// Whether only the label's class has a share, so that the trees over shares have one term.
   [[nodiscard]] DLOPS_SHARED bool is_one_hot() const { return has_labels && spread == 0.0F; }
 
@@ -114,13 +123,12 @@ struct LargerLogit {
   }
 };
 
+/// A class's probability over the likeliest one's.
+DLOPS_SHARED float odds(float logit, float largest) { return moderate_exp(logit - largest); }
+
 /// n of docs/numerics.md: minus the log of a class's probability.
 DLOPS_SHARED float surprise(float logit, float largest, float log_sum) {
   return log_sum - (logit - largest);
-}
-
-DLOPS_SHARED float class_loss(float share, float of_surprise) {
-  return share == 0.0F ? 0.0F : share * of_surprise;
 }
 
 DLOPS_SHARED float logit_gradient(float g, float exponential, float shares_over_sum, float share) {
@@ -132,12 +140,6 @@ struct NllProblem : ClassTargets {
   InputLines input;
   OutputLines grad_input;
   LineShape gradient_shape;  ///< its lines are empty if no gradient is wanted
-
-  [[nodiscard]] DLOPS_SHARED float term(std::int64_t row) const {
-    const std::int64_t value = label(row);
-    if (!counts(value)) return 0;
-    return class_loss(weight(value), -input.line(row)[input.steps.offset(value)]) + 0.0F;
-  }
 
   /// At the row's label. It is +0 at every other class.
   [[nodiscard]] DLOPS_SHARED float gradient(std::int64_t row, float scale) const {

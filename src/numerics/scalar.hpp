@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dlops/core/scalar.hpp"
-#include "numerics/basics.hpp"
+#include "numerics/floats.hpp"
 
 namespace dlops::numerics {
 
@@ -26,6 +26,14 @@ struct GradientSink {
   DLOPS_SHARED void put(std::int64_t index, float value) const {
     data[index] = accumulate ? data[index] + value : value;
   }
+};
+
+/// The same in any float dtype.
+struct MixedSink {
+  FloatAddress<AnyFloat> data{};
+  bool accumulate = false;
+
+  DLOPS_SHARED MixedSink operator+(std::int64_t count) const { return {data + count, accumulate}; }
 };
 
 }  // namespace dlops::numerics

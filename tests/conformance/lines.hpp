@@ -23,6 +23,20 @@ inline constexpr std::array shapes_for_each_tile{
     Dims{2, 150, 230},  // several bands in wide strips
 };
 
+/// Packed, these reach every way in which a GPU's threads share rows.
+inline constexpr std::array shapes_for_each_row_plan{
+    Dims{1001, 3},   // a lane for each element
+    Dims{37, 20},    // some lanes, with four each
+    Dims{3, 200},    // several warps
+    Dims{2, 4500},   // with eight each
+    Dims{2, 8193},   // with sixteen each
+    Dims{1, 17000},  // in several runs, or in pieces
+};
+
+/// Too many rows to count as a small problem: a warp for each, with eight or sixteen elements a
+/// lane.
+inline constexpr std::array shapes_of_many_rows{Dims{5501, 201}, Dims{2801, 401}, Dims{1001, 1101}};
+
 /// A shape from which `shape` can be broadcast.
 inline Dims random_reduction(Rng& rng, const Dims& shape) {
   Dims reduced;

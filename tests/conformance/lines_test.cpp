@@ -28,6 +28,23 @@ Cases cases_along_an_axis(bool can_be_exact, BuildAlong build) {
     cases.add_essential(numel(shape) * element_cost,
                         [=](Builder& builder) { return build(builder, shape, 1, true); });
   }
+  const auto packed_rows = [=](const Dims& shape) {
+    return [=](Builder& builder) { return build(builder, shape, -1, true); };
+  };
+  for (const Dims& shape : shapes_for_each_row_plan)
+    cases.add_essential(numel(shape) * element_cost, packed_rows(shape));
+  for (const Dims& shape : shapes_of_many_rows)
+    cases.add_huge(numel(shape) * element_cost, Numbers::real, 0, packed_rows(shape));
+  for (const Dims& shape : {Dims{0, 4},
+                            {2},
+                            {9000, 2},
+                            {2, 900, 17},
+                            {531, 256},
+                            {531, 257},
+                            {3, 4097},
+                            {1, 65536},
+                            {1, 65537}})
+    cases.add(numel(shape) * element_cost, packed_rows(shape));
   const auto add = [&](const Dims& shape, int axis) {
     cases.add(numel(shape) * element_cost,
               [=](Builder& builder) { return build(builder, shape, axis, false); });
@@ -37,29 +54,6 @@ Cases cases_along_an_axis(bool can_be_exact, BuildAlong build) {
   for (int rank = 1; rank <= max_rank; ++rank) {
     const Dims shape = random_shape(rng, rank, 1500);
     add(shape, static_cast<int>(rng.between(-rank, rank - 1)));
-  }
-  return cases;
-}
-
-/// Adds packed rows, which a GPU's block holds: many or one, of one part or of several.
-Cases log_softmax_cases(BuildAlong build) {
-  Cases cases = cases_along_an_axis(/*can_be_exact=*/false, build);
-  const auto packed_rows = [=](const Dims& shape) {
-    return [=](Builder& builder) { return build(builder, shape, -1, true); };
-  };
-  for (const Dims& shape : {Dims{1001, 3}, {3, 200}, {2, 700}})
-    cases.add_essential(numel(shape) * element_cost, packed_rows(shape));
-  for (const Dims& shape : {Dims{0, 4},
-                            {2},
-                            {9000, 2},
-                            {2, 900, 17},
-                            {531, 256},
-                            {531, 257},
-                            {3, 4097},
-                            {2, 8193},
-                            {1, 57000},
-                            {1, 59000}}) {
-    cases.add(numel(shape) * element_cost, packed_rows(shape));
   }
   return cases;
 }
@@ -98,11 +92,12 @@ Sum sum_case(Builder& builder, const Dims& shape, const Dims& reduced, bool pack
 }
 
 DEVICE_TEST_CASE("LogSoftmaxForward kernels keep their guarantees", "[conformance][lines]") {
-  check_conformance<LogSoftmaxForward>(stream, log_softmax_cases(log_softmax_case));
+  check_conformance<LogSoftmaxForward>(
+      stream, cases_along_an_axis(/*can_be_exact=*/false, log_softmax_case));
 }
 
 DEVICE_TEST_CASE("LogSoftmaxBackward kernels keep their guarantees", "[conformance][lines]") {
-  Cases cases = log_softmax_cases(log_softmax_gradient_case);
+  Cases cases = cases_along_an_axis(/*can_be_exact=*/false, log_softmax_gradient_case);
   cases.add_essential(500 * element_cost, [](Builder& builder) {
     return LogSoftmaxBackward{.y = builder.input("y", {10, 50}, -8, 0),
                               .grad_y = builder.input("grad_y", {10, 50}),

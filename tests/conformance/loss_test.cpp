@@ -114,6 +114,22 @@ DEVICE_TEST_CASE("CrossEntropy kernels keep their guarantees", "[conformance][lo
     cases.add(numel(shape) * element_cost,
               [=](Builder& builder) { return cross_entropy(builder, shape); });
   }
+  const auto one_hot = [](const Dims& shape) {
+    return [=](Builder& builder) {
+      return CrossEntropy{
+          .logits =
+              builder.stage().input("logits", builder.values(shape, -8, 8), Stage::contiguous),
+          .target = builder.stage().input("target", labels(builder, {shape[0]}, shape[1], -100)),
+          .loss = builder.stage().output("loss", {}),
+          .grad_logits =
+              builder.stage().output("grad_logits", shape, DType::f32, Stage::contiguous),
+          .reduction = Reduction::sum};
+    };
+  };
+  for (const Dims& shape : shapes_for_each_row_plan)
+    cases.add_essential(numel(shape) * element_cost, one_hot(shape));
+  for (const Dims& shape : shapes_of_many_rows)
+    cases.add_huge(numel(shape) * element_cost, Numbers::real, 0, one_hot(shape));
   check_conformance<CrossEntropy>(stream, cases);
 }
 
@@ -136,7 +152,9 @@ DEVICE_TEST_CASE("MseLoss kernels keep their guarantees", "[conformance][loss]")
 
 DEVICE_TEST_CASE("NllLoss kernels keep their guarantees", "[conformance][loss]") {
   Cases cases{/*can_be_exact=*/true};
-  for (const Dims& shape : shapes_for_each_tile) {
+  std::vector<Dims> packed(shapes_for_each_tile.begin(), shapes_for_each_tile.end());
+  packed.insert(packed.end(), shapes_for_each_row_plan.begin(), shapes_for_each_row_plan.end());
+  for (const Dims& shape : packed) {
     cases.add_essential(numel(shape) * element_cost, [=](Builder& builder) {
       return nll_case(builder, shape,
                       builder.stage().output("grad_input", shape, DType::f32, Stage::contiguous));

@@ -72,9 +72,14 @@ Precision narrow() { return {DType::bf16, offers_hopper_math(gpu()) ? Math::hopp
 void check_sharing_of_work(const Precision& precision) {
   const bool is_compact = GENERATE(false, true);
   // Several waves in each team, with the last one short, and directions that take turns.
-  std::vector<LstmShape> shapes{{3, 2500, 2, 5}, {4, 700, 2, 65, 1, 0, true},
-                                {3, 1, 2, 192},  {2, 1, 2, 768, 1, 0, true},
-                                {40, 9, 2, 70},  {4, 11, 2, 20, 2}};
+  std::vector<LstmShape> shapes{{3, 2500, 2, 5},
+                                {4, 700, 2, 65, 1, 0, true},
+                                {3, 1, 2, 192},
+                                {2, 1, 2, 768, 1, 0, true},
+                                {40, 9, 2, 70},
+                                {4, 11, 2, 20, 2},
+                                {5, 300, 2, 64, 1, 0, true},
+                                {6, 3, 2, 33}};
   if (!light_pass()) {
     shapes.insert(shapes.end(), {{5, 37, 2, 1024, 1, 0, true},
                                  {3, 5, 2, 1025},
@@ -94,7 +99,7 @@ void check_sharing_of_work(const Precision& precision) {
     const Passes passes{stream, problem, precision};
     if (shape.hidden <= 128 || multiprocessors() >= 128)
       CHECK(passes.is_persistent() == (shape.hidden <= 1024));
-    for (const char* way : {"persistent", "stepwise"}) {
+    for (const char* way : {"one_block", "persistent", "stepwise"}) {
       const std::string kernel = passes.family() + way;
       if (!passes.takes(kernel)) continue;
       INFO(kernel << ": " << shape.samples << " samples of " << shape.hidden << " units"

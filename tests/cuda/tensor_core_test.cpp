@@ -13,9 +13,9 @@ namespace {
 
 using BuildOp = std::function<AnyOp(Stage&, Rng&)>;
 
-/// The planned one and eight tiles, each of which can also split the groups of terms.
-constexpr int unsplit_kernels = 9;
-constexpr int all_kernels = 17;
+/// The planned one and nine tiles, each of which can also split the groups of terms.
+constexpr int unsplit_kernels = 10;
+constexpr int all_kernels = 19;
 
 bool has_tensor_cores() {
   if (offers_hopper_math(gpu())) return true;
@@ -90,6 +90,21 @@ TEST_CASE("Every tensor-core tile gives the replay's bits in every orientation",
   CHECK(check_against_replay(NarrowGemm{131, 261, 67}, Placement::offset) == unsplit_kernels);
   CHECK(check_against_replay(NarrowGemm{136, 264, 72, 2, DType::f16, DType::f32, 0.7}) ==
         unsplit_kernels);
+}
+
+TEST_CASE("Operands at any alignment give the replay's bits", "[cuda][gpu][tiles]") {
+  if (!has_tensor_cores()) return;
+  for (const int flips : {0, 1, 2, 3}) {
+    for (const Placement placement : {Placement::packed, Placement::offset}) {
+      CHECK(check_against_replay(NarrowGemm{19, 11, 931, flips}, placement) == unsplit_kernels);
+      CHECK(check_against_replay(NarrowGemm{1, 21, 1, flips}, placement) == unsplit_kernels);
+    }
+    CHECK(check_against_replay(NarrowGemm{3, 1, 4131, flips, DType::f16}) == all_kernels);
+  }
+  // So many blocks that each gets fewer warps, and then only one.
+  for (const std::int64_t k : {41, 9})
+    CHECK(check_against_replay(NarrowGemm{5, 3, k, 0, DType::bf16, DType::f32, 0, 1000}) ==
+          unsplit_kernels);
 }
 
 TEST_CASE("Tensor-core blocks that take many tiles give the replay's bits", "[cuda][gpu]") {

@@ -24,15 +24,15 @@ inline std::string_view dtype_refusal(const Dropout& op, Floats floats) {
 inline void lower(const Dropout& op, Workspace workspace,
                   void (*compute)(const numerics::DropoutProblem&, detail::StreamState&)) {
   const numerics::DropoutProblem problem{dropout_shape(op),
-                                         workspace.packed<float>(op.x),
-                                         workspace.packed(op.y),
+                                         workspace.packed_floats(op.x),
+                                         workspace.packed_floats(op.y),
                                          op.p,
                                          op.key,
                                          op.first_sample,
                                          op.first_step};
   if (workspace.sizing() || op.x.numel() == 0) return;
   compute(problem, workspace.stream());
-  workspace.write_back(op.y, problem.y.data);
+  workspace.write_back(op.y, problem.y.data.raw);
 }
 
 }  // namespace dlops::core

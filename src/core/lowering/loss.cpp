@@ -8,8 +8,8 @@ namespace {
 template <class Loss>
 numerics::LossReduction reduction_of(const Loss& op, std::int64_t terms, Workspace& workspace) {
   const Scalar count = op.reduction == Reduction::mean ? static_cast<double>(terms) : 1.0;
-  return {.loss = workspace.packed<float>(op.loss, false),
-          .grad_loss = workspace.packed<float>(op.grad_loss),
+  return {.loss = workspace.packed_floats(op.loss, false),
+          .grad_loss = workspace.packed_floats(op.grad_loss),
           .divisor = op.divisor.value_or(count),
           .loss_scale = op.loss_scale,
           .reduces = op.reduction != Reduction::none};
@@ -77,16 +77,16 @@ numerics::ClassTargets lower(const CrossEntropy& op, Workspace workspace,
   const numerics::ClassTargets targets = targets_of(op, logits, workspace);
   const numerics::CrossEntropyProblem problem{
       targets,
-      workspace.packed<float>(logits),
-      targets.has_labels ? nullptr : workspace.packed<float>(classes_last(op.target)),
-      workspace.packed(grad_logits),
-      workspace.packed(grad_target),
+      workspace.packed_floats(logits),
+      workspace.packed_floats(targets.has_labels ? ConstTensorView{} : classes_last(op.target)),
+      workspace.packed_floats(grad_logits),
+      workspace.packed_floats(grad_target),
       static_cast<float>(1 - op.label_smoothing),
       static_cast<float>(op.label_smoothing / static_cast<double>(targets.classes))};
   compute(problem, workspace);
-  workspace.write_back(op.loss, problem.reduction.loss);
-  workspace.write_back(grad_logits, problem.grad_logits.data);
-  workspace.write_back(grad_target, problem.grad_target.data);
+  workspace.write_back(op.loss, problem.reduction.loss.raw);
+  workspace.write_back(grad_logits, problem.grad_logits.data.raw);
+  workspace.write_back(grad_target, problem.grad_target.data.raw);
   return targets;
 }
 
@@ -102,22 +102,22 @@ numerics::ClassTargets lower(const NllLoss& op, Workspace workspace,
     problem.gradient_shape = line_shape_of(grad_input, split);
   }
   compute(problem, workspace);
-  workspace.write_back(op.loss, targets.reduction.loss);
+  workspace.write_back(op.loss, targets.reduction.loss.raw);
   return targets;
 }
 
 void lower(const MseLoss& op, Workspace workspace,
            void (*compute)(const numerics::MseProblem&, Workspace)) {
   const numerics::MseProblem problem{.size = op.input.numel(),
-                                     .input = workspace.packed<float>(op.input),
-                                     .target = workspace.packed<float>(op.target),
-                                     .grad_input = workspace.packed(op.grad_input),
-                                     .grad_target = workspace.packed(op.grad_target),
+                                     .input = workspace.packed_floats(op.input),
+                                     .target = workspace.packed_floats(op.target),
+                                     .grad_input = workspace.packed_floats(op.grad_input),
+                                     .grad_target = workspace.packed_floats(op.grad_target),
                                      .reduction = reduction_of(op, op.input.numel(), workspace)};
   compute(problem, workspace);
-  workspace.write_back(op.loss, problem.reduction.loss);
-  workspace.write_back(op.grad_input, problem.grad_input.data);
-  workspace.write_back(op.grad_target, problem.grad_target.data);
+  workspace.write_back(op.loss, problem.reduction.loss.raw);
+  workspace.write_back(op.grad_input, problem.grad_input.data.raw);
+  workspace.write_back(op.grad_target, problem.grad_target.data.raw);
 }
 
 void lower(const BceWithLogits& op, Workspace workspace,
@@ -137,7 +137,7 @@ void lower(const BceWithLogits& op, Workspace workspace,
                                      .grad_target = flattened(upright(op.grad_target, workspace)),
                                      .reduction = reduction_of(op, op.logits.numel(), workspace)};
   compute(problem, workspace);
-  workspace.write_back(op.loss, problem.reduction.loss);
+  workspace.write_back(op.loss, problem.reduction.loss.raw);
   workspace.write_back(op.grad_logits, problem.grad_logits.data.raw);
   workspace.write_back(op.grad_target, problem.grad_target.data.raw);
 }

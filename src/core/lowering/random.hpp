@@ -19,14 +19,12 @@ inline std::string_view dtype_refusal(const FillNormal& op, Floats floats) {
 /// Calls `fill(out, size, distribution, ceiling, key, stream)` on packed memory.
 template <class Op, class FillPacked>
 void lower_random(const Op& op, Workspace workspace, FillPacked fill) {
-  const bool in_place = op.out.contiguous();
-  float* const staged = in_place ? nullptr : workspace.packed<float>(op.out, false);
+  const auto out = workspace.packed_floats(op.out, false);
   if (workspace.sizing() || op.out.numel() == 0) return;
   float ceiling = numerics::infinity;
   if constexpr (std::is_same_v<Op, FillUniform>) ceiling = numerics::ceiling_of(op);
-  fill(in_place ? numerics::start_of<numerics::AnyFloat>(op.out) : staged, op.out.numel(),
-       numerics::distribution_of(op), ceiling, op.key, workspace.stream());
-  if (!in_place) workspace.write_back(op.out, staged);
+  fill(out, op.out.numel(), numerics::distribution_of(op), ceiling, op.key, workspace.stream());
+  workspace.write_back(op.out, out.raw);
 }
 
 }  // namespace dlops::core

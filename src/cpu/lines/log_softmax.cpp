@@ -54,7 +54,7 @@ void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace wor
         largest.join(tile, state.largest);
         sum_terms(problem.x, tile, sums.place(tile, state.sums),
                   [&state](float logit, std::int64_t line) {
-                    return numerics::exp(logit - state.largest[line]);
+                    return numerics::odds(logit, state.largest[line]);
                   });
       },
       [&](const LineTile& tile, Normalisers& state) {

@@ -1,9 +1,7 @@
 #include "core/lowering/loss.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/parallel.hpp"
-#include "cpu/stretch.hpp"
+#include "cpu/loss/elements.hpp"
 #include "cpu/target.hpp"
-#include "cpu/tree_sum.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -26,11 +24,7 @@ float bce_run(const numerics::BceProblem& problem, std::int64_t first, int count
   alignas(64) float odds[run_floats];
   put_all({odds}, 0, count, [=](std::int64_t i) { return numerics::lesser_odds(logits[i]); });
   alignas(64) float g[run_floats];
-  if (reduction.reduces || reduction.grad_loss == nullptr) {
-    std::fill_n(g, count, reduction.upstream(0) * scale);
-  } else {
-    put_all({g}, 0, count, [&](std::int64_t i) { return reduction.grad_loss[first + i] * scale; });
-  }
+  scaled_upstream(reduction, first, count, scale, g);
   const auto term = [&](std::int64_t i) __attribute__((always_inline)) {
     return numerics::BinaryTerm{logits[i], odds[i], target[i], weight[i], pos_weight[i]};
   };
@@ -45,27 +39,15 @@ float bce_run(const numerics::BceProblem& problem, std::int64_t first, int count
   }
   if (reduction.loss == nullptr) return 0;
   alignas(64) float losses[tree_block];
-  put_all({reduction.reduces ? losses : reduction.loss + first}, 0, count,
-          [&](std::int64_t i) { return term(i).loss(); });
-  return reduction.reduces ? fold_block(losses, count) : 0;
+  put_all({losses}, 0, count, [&](std::int64_t i) { return term(i).loss(); });
+  return deliver_terms(reduction, first, count, losses);
 }
 
 void bce(const numerics::BceProblem& problem, core::Workspace workspace) {
-  static_assert(run_floats == tree_block);
-  const numerics::LossReduction& reduction = problem.reduction;
-  const std::int64_t runs = numerics::ceil_div(problem.size, run_floats);
-  auto* const partials = workspace.take<float>(runs);
-  if (workspace.sizing()) return;
-  const float divisor = reduction.given_divisor();
-  const float scale = reduction.scale(divisor);
-  parallel_ranges(workspace.stream().threads, problem.size, task_elements / 4,
-                  [&](std::int64_t begin, std::int64_t end) {
-                    in_runs(begin, end, [&](std::int64_t first, int count) {
-                      partials[first / run_floats] = bce_run(problem, first, count, scale);
-                    });
-                  });
-  if (reduction.reduces && reduction.loss != nullptr)
-    *reduction.loss = tree_sum_of(partials, runs) / divisor;
+  run_element_loss(problem.size, problem.reduction, task_elements / 4, workspace,
+                   [&](std::int64_t first, int count, float scale) {
+                     return bce_run(problem, first, count, scale);
+                   });
 }
 
 }  // namespace

@@ -2,11 +2,9 @@
 #include "core/lowering/loss.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/largest_logit-inl.hpp"
+#include "cpu/loss/elements.hpp"
 #include "cpu/loss/labels.hpp"
-#include "cpu/parallel.hpp"
-#include "cpu/specialise.hpp"
 #include "cpu/target.hpp"
-#include "cpu/tree_sum.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -15,64 +13,57 @@ namespace {
 using numerics::CrossEntropyProblem;
 using numerics::MseProblem;
 
-void mse(const MseProblem& given, core::Workspace workspace) {
-  const MseProblem problem = given;  // a copy, which the stores cannot alias
+float mse_run(const MseProblem& problem, std::int64_t first, int count, float scale) {
   const numerics::LossReduction& reduction = problem.reduction;
-  const std::int64_t tasks = numerics::ceil_div(problem.size, task_elements);
-  auto* const partials = workspace.take<float>(tasks);
-  if (workspace.sizing()) return;
-  const float divisor = reduction.given_divisor();
-  const float scale = reduction.scale(divisor);
+  alignas(64) float buffers[2][run_floats];
+  const float* const input = floats_of(stretch_of(problem.input, first, count), buffers[0]);
+  const float* const target = floats_of(stretch_of(problem.target, first, count), buffers[1]);
+  alignas(64) float values[run_floats];
+  if (problem.grad_input.data != nullptr || problem.grad_target.data != nullptr) {
+    scaled_upstream(reduction, first, count, scale, values);
+    const auto gradient = [&](std::int64_t i) {
+      return numerics::squared_error_gradient(input[i] - target[i], values[i]);
+    };
+    put_runs(problem.grad_input, first, count, gradient);
+    put_runs(problem.grad_target, first, count, [&](std::int64_t i) { return -gradient(i); });
+  }
+  if (reduction.loss == nullptr) return 0;
+  put_all({values}, 0, count,
+          [=](std::int64_t i) { return numerics::squared_error(input[i] - target[i]); });
+  return deliver_terms(reduction, first, count, values);
+}
 
-  parallel_ranges(
-      workspace.stream().threads, problem.size, task_elements,
-      [&](std::int64_t begin, std::int64_t end) {
-        if (!reduction.reduces) {
-          put_all({reduction.loss}, begin, end - begin,
-                  [&](std::int64_t i) { return problem.term(begin + i); });
-        } else if (reduction.loss != nullptr) {
-          partials[begin / task_elements] =
-              tree_sum<float>(begin, end, [&](std::int64_t i) { return problem.term(i); });
-        }
-        with_flag(!reduction.reduces && reduction.grad_loss != nullptr, [&](auto upstream_varies) {
-          const float shared_g = reduction.upstream(0) * scale;
-          const auto gradient = [&](std::int64_t i) {
-            return problem.gradient(
-                begin + i, upstream_varies ? reduction.grad_loss[begin + i] * scale : shared_g);
-          };
-          put_all(problem.grad_input, begin, end - begin, gradient);
-          put_all(problem.grad_target, begin, end - begin,
-                  [&](std::int64_t i) { return -gradient(i); });
-        });
-      });
-  if (reduction.reduces && reduction.loss != nullptr)
-    *reduction.loss = tree_sum_of(partials, tasks) / divisor;
+void mse(const MseProblem& problem, core::Workspace workspace) {
+  run_element_loss(problem.size, problem.reduction, task_elements, workspace,
+                   [&](std::int64_t first, int count, float scale) {
+                     return mse_run(problem, first, count, scale);
+                   });
 }
 
 /// One worker's arrays, of a float for each class.
 struct RowBuffers {
   float* exponentials;
   float* shares;
+  float* logits;  ///< if they need widening
   const float* weights;
 };
 
 /// Writes a row's gradients, and returns its term of the loss.
 float cross_entropy_row(const CrossEntropyProblem& given, std::int64_t row, float scale,
                         RowBuffers buffers) {
-  const CrossEntropyProblem problem = given;
-  const auto [exponentials, shares, weights] = buffers;
+  const CrossEntropyProblem problem = given;  // a copy, which the stores cannot alias
   const std::int64_t classes = problem.classes;
   const std::int64_t first = row * classes;
   const std::int64_t label = problem.has_labels ? problem.label(row) : -1;
   if (problem.has_labels && !problem.counts(label)) {
-    put_all(problem.grad_logits, first, classes, [](std::int64_t) { return 0.0F; });
+    put_runs(problem.grad_logits, first, classes, [](std::int64_t) { return 0.0F; });
     return 0;
   }
 
-  const float* const logits = problem.logits + first;
+  const float* const logits = floats_of(problem.logits + first, 1, classes, buffers.logits).data;
   const float largest = largest_logit(logits, classes);
-  const auto sum = tree_sum<float>(0, classes, [&, to = exponentials](std::int64_t c) {
-    return to[c] = numerics::exp(logits[c] - largest);
+  const auto sum = tree_sum<float>(0, classes, [&, to = buffers.exponentials](std::int64_t c) {
+    return to[c] = numerics::odds(logits[c], largest);
   });
   const float log_sum = numerics::log(sum);
   const auto surprise = [=](std::int64_t c) {
@@ -80,13 +71,17 @@ float cross_entropy_row(const CrossEntropyProblem& given, std::int64_t row, floa
   };
 
   if (problem.has_labels) {
-    put_all({shares}, 0, classes,
-            [&](std::int64_t c) { return problem.share(0.0F, buffers.weights[c]); });
-    shares[label] = problem.share(1.0F, weights[label]);
+    // One-hot shares stay zeros from row to row, but for the label's.
+    if (!problem.is_one_hot()) {
+      put_all({buffers.shares}, 0, classes,
+              [&](std::int64_t c) { return problem.share(0.0F, buffers.weights[c]); });
+    }
+    buffers.shares[label] = problem.share(1.0F, buffers.weights[label]);
   } else {
-    put_all({shares}, 0, classes, [&](std::int64_t c) {
-      return problem.share(problem.probabilities[first + c], buffers.weights[c]);
-    });
+    const float* const chances =
+        floats_of(problem.probabilities + first, 1, classes, buffers.shares).data;
+    put_all({buffers.shares}, 0, classes,
+            [&](std::int64_t c) { return problem.share(chances[c], buffers.weights[c]); });
   }
   const auto share = [&](std::int64_t c) { return buffers.shares[c]; };
   const auto loss = [&](std::int64_t c) { return numerics::class_loss(share(c), surprise(c)); };
@@ -94,34 +89,41 @@ float cross_entropy_row(const CrossEntropyProblem& given, std::int64_t row, floa
   const float g = problem.reduction.upstream(row) * scale;
   const float shares_over_sum =
       (problem.is_one_hot() ? share(label) + 0.0F : tree_sum<float>(0, classes, share)) / sum;
-  put_all(problem.grad_logits, first, classes, [&](std::int64_t c) {
+  put_runs(problem.grad_logits, first, classes, [&](std::int64_t c) {
     return numerics::logit_gradient(g, buffers.exponentials[c], shares_over_sum, share(c));
   });
-  put_all(problem.grad_target, first, classes, [&](std::int64_t c) {
+  put_runs(problem.grad_target, first, classes, [&](std::int64_t c) {
     return problem.target_gradient(g, buffers.weights[c], surprise(c));
   });
-  return problem.is_one_hot() ? loss(label) + 0.0F : tree_sum<float>(0, classes, loss);
+  if (!problem.is_one_hot()) return tree_sum<float>(0, classes, loss);
+  const float term = loss(label) + 0.0F;
+  buffers.shares[label] = 0;
+  return term;
 }
 
 void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace) {
-  const numerics::LossReduction& reduction = problem.reduction;
   const std::int64_t grain = grain_for(4 * (problem.classes + 16));
   const std::int64_t tasks = numerics::ceil_div(problem.rows, grain);
   const int threads = tasks > 1 ? workspace.stream().threads : 1;
+  const std::int64_t workers = std::min<std::int64_t>(threads, tasks);
   const std::int64_t pitch = numerics::round_up(problem.classes, 16);
+  const std::int64_t each = (problem.logits.is_f32() ? 2 : 3) * pitch;
   auto* const weights = workspace.take<float>(pitch);
-  auto* const buffers = workspace.take<float>(2 * pitch * std::min<std::int64_t>(threads, tasks));
-  auto* const terms = reduction.reduces ? workspace.take<float>(problem.rows) : reduction.loss;
+  auto* const buffers = workspace.take<float>(each * workers);
+  const Destination terms = terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
   for (std::int64_t c = 0; c < problem.classes; ++c) weights[c] = problem.weight(c);
+  for (std::int64_t worker = 0; worker < workers; ++worker)
+    std::fill_n(buffers + (each * worker) + pitch, pitch, 0.0F);
   const float divisor = divisor_of(problem);
-  const float scale = reduction.scale(divisor);
+  const float scale = problem.reduction.scale(divisor);
   parallel_for(threads, tasks, [&](std::int64_t task, int worker) {
-    float* const own = buffers + (2 * pitch * (tasks < threads ? task : worker));
+    float* const own = buffers + (each * (tasks < threads ? task : worker));
     for (std::int64_t row = task * grain; row < std::min(problem.rows, (task + 1) * grain); ++row) {
-      const float term = cross_entropy_row(problem, row, scale, {own, own + pitch, weights});
-      if (terms != nullptr) terms[row] = term;
+      const float term =
+          cross_entropy_row(problem, row, scale, {own, own + pitch, own + (2 * pitch), weights});
+      if (terms != nullptr) store(terms + row, term);
     }
   });
   reduce_rows(problem, terms, divisor);

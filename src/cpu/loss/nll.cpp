@@ -14,7 +14,7 @@ struct LabelledRows {
 
 void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
   const numerics::LossReduction& reduction = problem.reduction;
-  auto* const terms = reduction.reduces ? workspace.take<float>(problem.rows) : reduction.loss;
+  const Destination terms = terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
   const float divisor = divisor_of(problem);
@@ -23,7 +23,8 @@ void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
   tiling.run<LabelledRows>([&](const LineTile& tile, LabelledRows& rows) {
     for (int line = 0; line < tile.lines; ++line) {
       const std::int64_t row = tile.first_line + line;
-      if (tile.begin == 0 && reduction.loss != nullptr) terms[row] = problem.term(row);
+      if (tile.begin == 0 && terms != nullptr)
+        store(terms + row, problem.picked_term(problem.input, row));
       rows.labels[line] = problem.label(row);
       rows.gradients[line] = problem.gradient(row, scale);
     }

@@ -4,7 +4,7 @@
 #include "cpu/floats.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
-#include "cpu/specialise.hpp"
+#include "cpu/stretch.hpp"
 #include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -48,21 +48,21 @@ void fill(const Op& op, core::Workspace workspace) {
 void fill_uniform(const FillUniform& op, core::Workspace workspace) { fill(op, workspace); }
 void fill_normal(const FillNormal& op, core::Workspace workspace) { fill(op, workspace); }
 
-/// A stretch of one row's features, within a batch of calls.
-struct Stretch {
+/// A part of one row's features, within a batch of calls.
+struct RowPart {
   std::int64_t row, first_quad;
   int quads;
 };
 
-/// Calls `visit(stretch, first_call)` for the rows that `calls` quads from `quad` onwards touch.
+/// Calls `visit(part, first_call)` for the rows that `calls` quads from `quad` onwards touch.
 template <class Visit>
-HWY_INLINE void for_each_stretch(std::int64_t quad, int calls, std::int64_t row_quads,
-                                 const Visit& visit) {
-  Stretch stretch{quad / row_quads, quad % row_quads, 0};
-  for (int call = 0; call < calls; call += stretch.quads, ++stretch.row, stretch.first_quad = 0) {
-    stretch.quads =
-        static_cast<int>(std::min<std::int64_t>(calls - call, row_quads - stretch.first_quad));
-    visit(stretch, call);
+HWY_INLINE void for_each_part(std::int64_t quad, int calls, std::int64_t row_quads,
+                              const Visit& visit) {
+  RowPart part{quad / row_quads, quad % row_quads, 0};
+  for (int call = 0; call < calls; call += part.quads, ++part.row, part.first_quad = 0) {
+    part.quads =
+        static_cast<int>(std::min<std::int64_t>(calls - call, row_quads - part.first_quad));
+    visit(part, call);
   }
 }
 
@@ -72,10 +72,10 @@ void drop_batch(const DropoutProblem& problem, numerics::DropoutRule rule, std::
   const std::int64_t features = problem.shape.features;
   const std::int64_t row_quads = ceil_div(features, 4);
   std::uint32_t counters[4][batch];
-  for_each_stretch(quad, calls, row_quads, [&](Stretch stretch, int first_call) {
-    const PhiloxWords counter = rule.row_counter(problem.shape, stretch.row);
-    for (int i = 0; i < stretch.quads; ++i) {
-      counters[0][first_call + i] = static_cast<std::uint32_t>(stretch.first_quad) + i;
+  for_each_part(quad, calls, row_quads, [&](RowPart part, int first_call) {
+    const PhiloxWords counter = rule.row_counter(problem.shape, part.row);
+    for (int i = 0; i < part.quads; ++i) {
+      counters[0][first_call + i] = static_cast<std::uint32_t>(part.first_quad) + i;
       counters[1][first_call + i] = counter.second;
       counters[2][first_call + i] = counter.third;
       counters[3][first_call + i] = counter.fourth;
@@ -90,14 +90,20 @@ void drop_batch(const DropoutProblem& problem, numerics::DropoutRule rule, std::
     words[(4 * call) + 2] = drawn.third;
     words[(4 * call) + 3] = drawn.fourth;
   }
-  for_each_stretch(quad, calls, row_quads, [&](Stretch stretch, int first_call) {
-    const std::int64_t feature = 4 * stretch.first_quad;
-    const std::int64_t first = (stretch.row * features) + feature;
-    const float* const x = problem.x + first;
-    const std::uint32_t* const own = words + (4 * first_call);
-    put_all(problem.y, first, std::min<std::int64_t>(4 * stretch.quads, features - feature),
-            [=](std::int64_t i) { return rule.apply(x[i], own[i]); });
+  // Rows that end within a quad leave words over. Without those, the elements are one run.
+  const std::int64_t first = (quad / row_quads * features) + (4 * (quad % row_quads));
+  int count = 0;
+  for_each_part(quad, calls, row_quads, [&](RowPart part, int first_call) {
+    const auto used =
+        static_cast<int>(std::min<std::int64_t>(4 * part.quads, features - (4 * part.first_quad)));
+    if (count != 4 * first_call) std::copy_n(words + (4 * first_call), used, words + count);
+    count += used;
   });
+  static_assert(4 * batch <= run_floats);
+  alignas(64) float buffer[run_floats];
+  const float* const x = floats_of(stretch_of(problem.x, first, count), buffer);
+  put_all(stretch_of(problem.y, first, count),
+          [&](std::int64_t i) { return rule.apply(x[i], words[i]); });
 }
 
 void dropout(const DropoutProblem& problem, detail::StreamState& stream) {

@@ -1,12 +1,12 @@
 #include "core/lowering/activation.hpp"
-#include "cuda/batch.cuh"
 #include "cuda/kernels.hpp"
+#include "cuda/quad_pair.cuh"
 
 namespace dlops::cuda {
 
 namespace {
 
-constexpr int activation_threads = 256;
+constexpr int activation_threads = 128;
 
 /// Gives `result(kind, i)` for a batch. The kind is a constant in each branch, so that the eight
 /// elements' arithmetic can overlap.
@@ -24,12 +24,12 @@ __device__ __forceinline__ BatchValues for_activation(Activation activation, con
 }
 
 /// A thread takes one batch, and reads it before it writes, so the op may be in place.
-template <bool Backward>
+template <bool Backward, class Batch>
 __global__ void __launch_bounds__(activation_threads)
     activation_kernel(const __grid_constant__ numerics::ActivationProblem problem) {
   await_inputs();
   admit_next_kernel();
-  const ThreadBatch batch = batch_in_grid(problem.size);
+  const Batch batch = Batch::in_grid(problem.size);
   const BatchValues values = fetch(problem.values, batch);
   const BatchValues grad_y = Backward ? fetch(problem.grad_y, batch) : BatchValues{};
   const BatchValues results = for_activation(problem.activation, [&](Activation kind, int i) {
@@ -39,9 +39,17 @@ __global__ void __launch_bounds__(activation_threads)
   put(problem.result, batch, [&](int i) { return results.at[i]; });
 }
 
+template <class Batch>
+auto* kernel_for(const numerics::ActivationProblem& problem) {
+  return problem.grad_y.data == nullptr ? activation_kernel<false, Batch>
+                                        : activation_kernel<true, Batch>;
+}
+
 void activate_all(const numerics::ActivationProblem& problem, detail::StreamState& state) {
+  const bool by_quads = suits_quads(problem.values) && suits_quads(problem.result) &&
+                        (problem.grad_y.data == nullptr || suits_quads(problem.grad_y));
   stream_of(state).launch(
-      problem.grad_y.data == nullptr ? activation_kernel<false> : activation_kernel<true>,
+      by_quads ? kernel_for<QuadPair>(problem) : kernel_for<ThreadBatch>(problem),
       numerics::ceil_div(problem.size, activation_threads * batch_size), activation_threads,
       problem);
 }

@@ -1,8 +1,8 @@
 #include <bit>
 
 #include "core/lowering/copy.hpp"
-#include "cuda/any_float.cuh"
 #include "cuda/kernels.hpp"
+#include "cuda/quad_pair.cuh"
 
 namespace dlops::cuda {
 
@@ -38,74 +38,132 @@ struct Converting {
   }
 };
 
-/// A block takes tiles of `1 << width_bits` columns. A transposing one takes squares, reads them
-/// along the rows, and turns them in shared memory.
+/// A thread's elements in a tile: the first, and the step from each to the next.
+struct TilePlaces {
+  __device__ __forceinline__ bool has(const CopyProblem& problem, int i) const {
+    return row + (i * row_step) < problem.rows.size &&
+           column + (i * column_step) < problem.columns.size;
+  }
+  __device__ __forceinline__ std::int64_t offset(std::int64_t row_stride,
+                                                 std::int64_t column_stride, int i) const {
+    return (row * row_stride) + (column * column_stride) +
+           (i * ((row_step * row_stride) + (column_step * column_stride)));
+  }
+
+  std::int64_t row, column;
+  int row_step, column_step;
+};
+
+struct Tiling {
+  int width_bits;
+  bool transposes;
+  std::int64_t across, down;
+};
+
+/// A block takes a tile of `1 << width_bits` columns. A transposing one takes a square, reads it
+/// along the rows, and turns it in shared memory.
 template <class Mover>
 __global__ void __launch_bounds__(copy_threads)
-    copy_kernel(const __grid_constant__ CopyProblem problem, Mover mover, int width_bits,
-                bool transposes) {
+    copy_kernel(const __grid_constant__ CopyProblem problem, Mover mover, Tiling tiling) {
   using T = decltype(mover.read(nullptr, 0));
   __shared__ T turned[square][square + 1];
   await_inputs();
   admit_next_kernel();
-  const numerics::CopyAxis columns = problem.columns;
-  const numerics::CopyAxis rows = problem.rows;
-  const int width = 1 << width_bits;
-  const std::int64_t across = ceil_div(columns.size, width);
-  const std::int64_t per_plane = across * ceil_div(rows.size, tile_elements / width);
-  for (std::int64_t tile = blockIdx.x; tile < problem.planes * per_plane; tile += gridDim.x) {
-    const CopyProblem::Offsets plane = problem.plane_offsets(tile / per_plane);
-    const std::int64_t top = tile % per_plane / across * (tile_elements / width);
-    const std::int64_t left = tile % across * width;
+  const int fast = thread_index() & ((1 << tiling.width_bits) - 1);
+  const int slow = thread_index() >> tiling.width_bits;
+  const int row_step = copy_threads >> tiling.width_bits;
+  for (std::int64_t tile = blockIdx.x; tile < problem.planes * tiling.across * tiling.down;
+       tile += gridDim.x) {
+    std::int64_t index = tile;
+    const std::int64_t left = take_remainder(index, tiling.across) << tiling.width_bits;
+    const std::int64_t top =
+        take_remainder(index, tiling.down) * (tile_elements >> tiling.width_bits);
+    const CopyProblem::Offsets plane = problem.plane_offsets(index);
+    const TilePlaces to{top + slow, left + fast, row_step, row_step == 0 ? copy_threads : 0};
+    const TilePlaces from =
+        tiling.transposes ? TilePlaces{top + fast, left + slow, 0, row_step} : to;
     T values[copies_in_flight];
 #pragma unroll
     for (int i = 0; i < copies_in_flight; ++i) {
-      const int fast = (thread_index() + (i * copy_threads)) & (width - 1);
-      const int slow = (thread_index() + (i * copy_threads)) >> width_bits;
-      const std::int64_t row = top + (transposes ? fast : slow);
-      const std::int64_t column = left + (transposes ? slow : fast);
       values[i] = static_cast<T>(problem.fill_bits);
-      if (problem.source != nullptr && row < rows.size && column < columns.size) {
-        values[i] = mover.read(problem.source, plane.source + (row * rows.source_stride) +
-                                                   (column * columns.source_stride));
+      if (problem.source != nullptr && from.has(problem, i)) {
+        values[i] = mover.read(problem.source,
+                               plane.source + from.offset(problem.rows.source_stride,
+                                                          problem.columns.source_stride, i));
       }
     }
-    if (transposes) {
+    if (tiling.transposes) {
       __syncthreads();
 #pragma unroll
-      for (int i = 0; i < copies_in_flight; ++i)
-        turned[thread_index() % square][(thread_index() + (i * copy_threads)) / square] = values[i];
+      for (int i = 0; i < copies_in_flight; ++i) turned[fast][slow + (i * row_step)] = values[i];
       __syncthreads();
+#pragma unroll
+      for (int i = 0; i < copies_in_flight; ++i) values[i] = turned[slow + (i * row_step)][fast];
     }
 #pragma unroll
     for (int i = 0; i < copies_in_flight; ++i) {
-      const int fast = (thread_index() + (i * copy_threads)) & (width - 1);
-      const int slow = (thread_index() + (i * copy_threads)) >> width_bits;
-      if (top + slow >= rows.size || left + fast >= columns.size) continue;
+      if (!to.has(problem, i)) continue;
       mover.write(problem.destination,
-                  plane.destination + ((top + slow) * rows.destination_stride) +
-                      ((left + fast) * columns.destination_stride),
-                  transposes ? turned[slow][fast] : values[i]);
+                  plane.destination + to.offset(problem.rows.destination_stride,
+                                                problem.columns.destination_stride, i),
+                  values[i]);
     }
   }
 }
 
 template <class Mover>
 void copy_with(Mover mover, const CopyProblem& problem, const CudaStream& stream) {
-  if (problem.planes == 0) return;
   const bool transposes =
       problem.transposes() && problem.rows.size >= 4 && problem.columns.size >= 4;
-  const std::uint64_t width = transposes ? square
-                                         : std::bit_ceil<std::uint64_t>(std::min<std::int64_t>(
-                                               problem.columns.size, tile_elements));
-  const int width_bits = std::countr_zero(width);
-  const std::int64_t tiles = problem.planes * ceil_div(problem.columns.size, 1 << width_bits) *
-                             ceil_div(problem.rows.size, tile_elements >> width_bits);
-  stream.launch(copy_kernel<Mover>, stream.resident_blocks(tiles), copy_threads, problem, mover,
-                width_bits, transposes);
+  // A tile is one row, or as wide as the block at most.
+  int width = transposes ? square : power_of_two_for(problem.columns.size, copy_threads);
+  if (problem.rows.size < copies_in_flight && problem.columns.size > copy_threads)
+    width = tile_elements;
+  const Tiling tiling{std::countr_zero<unsigned>(width), transposes,
+                      ceil_div(problem.columns.size, width),
+                      ceil_div(problem.rows.size, tile_elements / width)};
+  stream.launch(copy_kernel<Mover>,
+                stream.resident_blocks(problem.planes * tiling.across * tiling.down, 64),
+                copy_threads, problem, mover, tiling);
 }
 
-void copy_bits(const CopyProblem& problem, const CudaStream& stream) {
+/// For one aligned run. A thread moves 16 bytes, or what is left, two at a time.
+__global__ void __launch_bounds__(copy_threads)
+    copy_run_kernel(const uint4* source, uint4* destination, std::int64_t bytes, uint2 fill) {
+  await_inputs();
+  admit_next_kernel();
+  const std::int64_t word = grid_thread_index();
+  if (16 * (word + 1) <= bytes) {
+    destination[word] = source == nullptr ? uint4{fill.x, fill.y, fill.x, fill.y} : source[word];
+    return;
+  }
+  for (std::int64_t half = 8 * word; 2 * half < bytes; ++half) {
+    reinterpret_cast<std::uint16_t*>(destination)[half] =
+        source == nullptr ? __builtin_bit_cast(std::uint64_t, fill) >> (half % 4 * 16)
+                          : reinterpret_cast<const std::uint16_t*>(source)[half];
+  }
+}
+
+__global__ void __launch_bounds__(copy_threads)
+    convert_run_kernel(numerics::FloatAddress<const numerics::AnyFloat> source,
+                       numerics::MixedSink destination, std::int64_t size) {
+  await_inputs();
+  admit_next_kernel();
+  const QuadPair quads = QuadPair::in_grid(size);
+  const BatchValues values = fetch(source, quads);
+  put(destination, quads, [&](int i) { return values.at[i]; });
+}
+
+void copy_bits(CopyProblem problem, const CudaStream& stream) {
+  if (problem.planes == 0) return;
+  if (problem.is_one_run() && aligned_for_quads(problem.source, problem.destination)) {
+    const std::int64_t bytes = problem.columns.size * problem.element_bytes;
+    return stream.launch(copy_run_kernel, ceil_div(bytes, 16 * copy_threads), copy_threads,
+                         static_cast<const uint4*>(problem.source),
+                         static_cast<uint4*>(problem.destination), bytes,
+                         std::bit_cast<uint2>(problem.fill_bits));
+  }
+  core::widen_elements(problem);
   core::with_element_type(problem.element_bytes,
                           [&]<class Bits>(Bits) { copy_with(Verbatim<Bits>{}, problem, stream); });
 }
@@ -114,8 +172,16 @@ void copy_bits(const CopyProblem& problem, const CudaStream& stream) {
 
 void copy(const Copy& op, const CudaStream& stream) {
   const CopyProblem problem = core::problem_of(op);
-  if (op.source.dtype() == op.destination.dtype()) return copy_bits(problem, stream);
-  copy_with(Converting{op.source.dtype(), op.destination.dtype()}, problem, stream);
+  if (op.source.dtype() == op.destination.dtype() || problem.planes == 0)
+    return copy_bits(problem, stream);
+  const auto source = numerics::start_of<const numerics::AnyFloat>(op.source);
+  const auto destination = numerics::start_of<numerics::AnyFloat>(op.destination);
+  if (problem.is_one_run() && starts_a_quad(source) && starts_a_quad(destination)) {
+    return stream.launch(convert_run_kernel,
+                         ceil_div(problem.columns.size, copy_threads * batch_size), copy_threads,
+                         source, {destination}, problem.columns.size);
+  }
+  copy_with(Converting{source.dtype, destination.dtype}, problem, stream);
 }
 
 const void* probe_kernel() {

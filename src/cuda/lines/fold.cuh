@@ -19,6 +19,14 @@ struct SumFold {
   }
 };
 
+__device__ __forceinline__ void finish_line(const numerics::SumProblem& problem, std::int64_t line,
+                                            float sum) {
+  const auto to = problem.y.data + problem.y.map.offset(line);
+  float result = sum / static_cast<float>(numerics::read(problem.divisor));
+  if (problem.y.accumulate) result += load<1>(to).at[0];
+  store(to, Floats<1>{result});
+}
+
 /// Where the pieces' results go, unless `data` is null.
 struct PieceResults {
   float* data;
@@ -32,16 +40,13 @@ __global__ void __launch_bounds__(max_threads_in_block)
   await_inputs();
   admit_next_kernel();
   const Tile tile(plan);
-  float result = fold(tile, problem.x);
+  const float result = fold(tile, problem.x);
   if (!tile.leads) return;
   if (pieces.data != nullptr) {
     pieces.data[(tile.line * pieces.line_stride) + (tile.piece * pieces.piece_stride)] = result;
     return;
   }
-  const auto to = problem.y.data + problem.y.map.offset(tile.line);
-  result /= static_cast<float>(numerics::read(problem.divisor));
-  if (problem.y.accumulate) result += load<1>(to).at[0];
-  store(to, Floats<1>{result});
+  finish_line(problem, tile.line, result);
 }
 
 template <class Fold>

@@ -27,7 +27,7 @@ __device__ __forceinline__ float sum_exponentials(const Tile& tile,
                                                   const numerics::InputLines& lines,
                                                   float largest) {
   return fold_piece<numerics::Add>(tile, lines, 0.0F,
-                                   [=](float logit) { return numerics::exp(logit - largest); });
+                                   [=](float logit) { return numerics::odds(logit, largest); });
 }
 
 struct ExponentialFold {

@@ -1,13 +1,49 @@
 #include "core/lowering/sum.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/lines/fold.cuh"
+#include "cuda/lines/rows.cuh"
 
 namespace dlops::cuda {
 
 namespace {
 
+/// The sums of pieces go to `partials`.
+template <int Slots>
+__global__ void __launch_bounds__(max_threads_in_block)
+    sum_rows_kernel(const __grid_constant__ numerics::SumProblem problem, RowPlan plan,
+                    float* partials) {
+  const RowShare<Slots> share(plan);
+  const auto line = problem.x.line(share.line);
+  await_inputs();
+  admit_next_kernel();
+  const float sum = share.sum([&](int run) { return share.fetch(line, run); });
+  if (!share.leads) return;
+  if (plan.pieces > 1) {
+    partials[share.row] = sum;
+  } else {
+    finish_line(problem, share.line, sum);
+  }
+}
+
 void sum_axes(const numerics::SumProblem& problem, core::Workspace workspace) {
-  fold_lines(problem, SumFold{}, workspace);
+  const numerics::LineShape& shape = problem.shape;
+  // A tile's thread takes up to a batch alone, which beats sharing it.
+  if (shape.length != 1 && (shape.length <= batch_size || !has_packed_lines(problem.x)))
+    return fold_lines(problem, SumFold{}, workspace);
+  const CudaStream& stream = stream_of(workspace);
+  const RowPlan plan = RowPlan::for_one_pass(shape, stream.gpu);
+  float* const partials = plan.pieces > 1 ? workspace.take<float>(plan.rows) : nullptr;
+  if (!workspace.sizing()) {
+    with_slots(plan, [&](auto slots) {
+      stream.launch(sum_rows_kernel<slots()>, plan.blocks, plan.threads, problem, plan, partials);
+    });
+  }
+  if (plan.pieces == 1) return;
+  sum_axes({{shape.count, plan.pieces, 1},
+            {partials, numerics::evenly(plan.pieces), numerics::evenly(1)},
+            problem.y,
+            problem.divisor},
+           workspace);
 }
 
 }  // namespace

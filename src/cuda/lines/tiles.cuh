@@ -12,6 +12,7 @@
 // barrier has all its threads.
 
 #include "cuda/batch.cuh"
+#include "cuda/lines/pieces.hpp"
 
 namespace dlops::cuda {
 
@@ -20,18 +21,8 @@ struct TeamTile {
   struct Plan {
     Plan(const numerics::LineShape& lines, const Gpu& gpu) : shape(lines) {
       constexpr int most_for_a_warp = 1024;
-      constexpr int least_piece = 8192;
-      span = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(shape.length));
-      const auto count_pieces = [&] {
-        return std::max<std::int64_t>(1, numerics::ceil_div(shape.length, span));
-      };
-      // Pieces cost more launches and passes, so a line is cut only if the GPU would be half idle,
-      // and then finely enough that no multiprocessor waits long for the last.
-      if (span > 2 * least_piece && 2 * shape.count < gpu.multiprocessors) {
-        while (span > least_piece && shape.count * count_pieces() < 16 * gpu.multiprocessors)
-          span /= 2;
-      }
-      pieces = count_pieces();
+      span = piece_span(shape, gpu);
+      pieces = std::max<std::int64_t>(1, numerics::ceil_div(shape.length, span));
       team = span > most_for_a_warp ? power_of_two_for(span / (2 * batch_size),
                                                        pieces > 1 ? 256 : max_threads_in_block)
                                     : power_of_two_for(span / batch_size, warp_threads);

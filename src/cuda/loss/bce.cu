@@ -16,9 +16,9 @@ __global__ void __launch_bounds__(bce_threads, 2)
   await_inputs();
   admit_next_kernel();
   const numerics::LossReduction& reduction = problem.reduction;
-  const ThreadBatch batch = batch_in_grid(problem.size);
+  const ThreadBatch batch = ThreadBatch::in_grid(problem.size);
   const auto or_ones = [&](const numerics::FlatInput& view) {
-    return view.data == nullptr ? BatchValues{{1, 1, 1, 1, 1, 1, 1, 1}} : fetch(view, batch);
+    return view.data == nullptr ? BatchValues::all(1) : fetch(view, batch);
   };
   const BatchValues logits = fetch(problem.logits, batch);
   const BatchValues target = fetch(problem.target, batch);
@@ -45,13 +45,14 @@ __global__ void __launch_bounds__(bce_threads, 2)
 #pragma unroll
   for (int i = 0; i < batch_size; ++i) {
     losses.at[i] = i < batch.count ? terms[i].loss() : 0.0F;
-    if (i < batch.count && !reduction.reduces) reduction.loss[batch.position(i)] = losses.at[i];
+    if (i < batch.count && !reduction.reduces)
+      store(reduction.loss + batch.position(i), Floats<1>{losses.at[i]});
   }
   if (!reduction.reduces) return;
   const float total = fold_warps<numerics::Add>(fold_batches<numerics::Add>(losses, warp_threads));
   if (threadIdx.x != 0) return;
   if (gridDim.x == 1) {
-    *reduction.loss = (total + 0.0F) / divisor;
+    store(reduction.loss, Floats<1>{(total + 0.0F) / divisor});
   } else {
     partials[blockIdx.x] = total;
   }

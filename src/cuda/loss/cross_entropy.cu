@@ -1,127 +1,140 @@
-#include <bit>
-
 #include "core/lowering/loss.hpp"
 #include "cuda/kernels.hpp"
+#include "cuda/lines/rows.cuh"
 #include "cuda/loss/labels.cuh"
-#include "cuda/tree_sum.cuh"
 
 namespace dlops::cuda {
 
 namespace {
 
 using numerics::CrossEntropyProblem;
-using numerics::LargerLogit;
 
-/// A team of threads takes a row: `team` lanes of a warp, or the whole block. It reads the logits
-/// three times, the later two from the cache, and stores nothing in between.
-template <bool WholeBlock>
-__global__ void __launch_bounds__(WholeBlock ? 1024 : 256)
-    rows_kernel(CrossEntropyProblem problem, int team, const float* total_weight, float* terms) {
+/// For labels without smoothing, where only the label's class has a share.
+template <int Slots>
+__global__ void __launch_bounds__(max_threads_in_block)
+    one_hot_kernel(const __grid_constant__ CrossEntropyProblem problem, RowPlan plan,
+                   const float* total_weight, Terms terms) {
+  const RowShare<Slots> share(plan);
+  const std::int64_t first = share.row * problem.classes;
+  const auto logits = problem.logits + first;
   await_inputs();
   admit_next_kernel();
-  const int member = thread_index() & (team - 1);
-  const std::int64_t wanted_row =
-      WholeBlock ? blockIdx.x : grid_thread_index() >> (__ffs(team) - 1);
-  // Teams past the end repeat the last row without storing, so that every shuffle has all lanes.
-  const bool stores = wanted_row < problem.rows;
-  const std::int64_t row = stores ? wanted_row : problem.rows - 1;
-  const std::int64_t classes = problem.classes;
-  const std::int64_t first = row * classes;
-  const float* const logits = problem.logits + first;
-  const std::int64_t label = problem.has_labels ? problem.label(row) : -1;
+  const std::int64_t label = problem.label(share.row);
+  RowValues<Slots> values;
+  const float largest = share.largest(logits, values);
+  const bool counts = problem.counts(label);
+  const float own_logit = counts && share.leads ? load<1>(logits + label).at[0] : 0.0F;
+  const float own_share = counts ? problem.share(1.0F, problem.weight(label)) : 0.0F;
+  const auto take_odds = [&](int run) {
+    if (!share.holds()) values = share.fetch(logits, run, -numerics::infinity);
+    return values = share.each([&](int i) { return numerics::odds(values.at[i], largest); });
+  };
+  const float sum = share.sum(take_odds);
+  if (share.leads && terms != nullptr) {
+    const float surprise = numerics::surprise(own_logit, largest, numerics::log(sum));
+    store(terms + share.row, Floats<1>{numerics::class_loss(own_share, surprise) + 0.0F});
+  }
+  if (problem.grad_logits.data == nullptr) return;
+
+  const float g = problem.reduction.upstream(share.row) * scale_of(problem, total_weight);
+  const float shares_over_sum = (own_share + 0.0F) / sum;
+  share.for_each_run([&](int run) {
+    if (!share.holds()) take_odds(run);
+    const int own = share.offset_of(label, run);
+    share.put(problem.grad_logits + first, run, [&](int i) {
+      const float of_class = share.offset(i) == own ? own_share : 0.0F;
+      return counts ? numerics::logit_gradient(g, values.at[i], shares_over_sum, of_class) : 0.0F;
+    });
+  });
+}
+
+/// Its passes need more values of each class, so it holds fewer classes and reads them each time.
+constexpr int soft_slots = 4;
+
+__global__ void __launch_bounds__(max_threads_in_block)
+    soft_target_kernel(const __grid_constant__ CrossEntropyProblem problem, RowPlan plan,
+                       const float* total_weight, Terms terms) {
+  using Values = RowValues<soft_slots>;
+  const RowShare<soft_slots> share(plan);
+  const std::int64_t first = share.row * problem.classes;
+  await_inputs();
+  admit_next_kernel();
+  const std::int64_t label = problem.has_labels ? problem.label(share.row) : -1;
   const bool counts = !problem.has_labels || problem.counts(label);
-  const auto team_sum = [&](const auto& term) {
-    if constexpr (WholeBlock) {
-      return block_tree_sum<float>(0, classes, term);
-    } else {
-      return warp_tree_sum<float>(0, classes, team, term);
-    }
+  Values logits;
+  const float largest = share.largest(problem.logits + first, logits);
+  const auto fetch_logits = [&](int run) {
+    if (!share.holds()) logits = share.fetch(problem.logits + first, run, -numerics::infinity);
   };
-
-  float largest = -numerics::infinity;
-#pragma unroll 4
-  for (std::int64_t c = member; c < classes; c += team)
-    largest = numerics::larger_logit(largest, logits[c]);
-  largest = fold_lanes<LargerLogit>(largest, team);
-  if constexpr (WholeBlock) largest = fold_warps<LargerLogit>(largest, -numerics::infinity);
-  largest += 0.0F;
-
-  const auto exponential = [&](std::int64_t c) { return numerics::exp(logits[c] - largest); };
-  const float sum = team_sum(exponential);
+  const auto odds = [&](int i) { return numerics::odds(logits.at[i], largest); };
+  const float sum = share.sum([&](int run) {
+    fetch_logits(run);
+    return share.each(odds);
+  });
   const float log_sum = numerics::log(sum);
-  const auto surprise = [&](std::int64_t c) {
-    return numerics::surprise(logits[c], largest, log_sum);
+  const auto surprise = [&](int i) { return numerics::surprise(logits.at[i], largest, log_sum); };
+  const auto weights_of = [&](int run) {
+    return problem.class_weight == nullptr ? Values{{1, 1, 1, 1}}
+                                           : share.fetch(problem.class_weight, run);
   };
-  const auto share = [&](std::int64_t c) {
-    const float one_hot = c == label ? 1.0F : 0.0F;
-    return problem.share(problem.has_labels ? one_hot : problem.probabilities[first + c],
-                         problem.weight(c));
+  const auto shares_of = [&](int run) {
+    const int own = share.offset_of(label, run);
+    const Values weights = weights_of(run);
+    const Values chances =
+        problem.has_labels ? share.each([&](int i) { return share.offset(i) == own ? 1.0F : 0.0F; })
+                           : share.fetch(problem.probabilities + first, run);
+    return share.each([&](int i) {
+      return share.has(run, i) ? problem.share(chances.at[i], weights.at[i]) : 0.0F;
+    });
   };
-  const auto loss = [&](std::int64_t c) { return numerics::class_loss(share(c), surprise(c)); };
 
-  float shares = 0;
-  float term = 0;
-  if (!problem.is_one_hot()) {
-    shares = team_sum(share);
-    term = team_sum(loss);
-  } else if (counts) {
-    shares = share(label) + 0.0F;
-    term = loss(label) + 0.0F;
+  if (terms != nullptr) {
+    const float term = share.sum([&](int run) {
+      fetch_logits(run);
+      const Values shares = shares_of(run);
+      return share.each([&](int i) { return numerics::class_loss(shares.at[i], surprise(i)); });
+    });
+    if (share.leads) store(terms + share.row, Floats<1>{counts ? term : 0.0F});
   }
-  if (!stores) return;
-  if (terms != nullptr && member == 0) terms[row] = counts ? term : 0.0F;
+  if (!problem.wants_gradient()) return;
 
-  const numerics::LossReduction& reduction = problem.reduction;
-  const float g = reduction.upstream(row) * reduction.scale(divisor_of(problem, total_weight));
-  const float shares_over_sum = shares / sum;
-  if (problem.grad_logits.data != nullptr) {
-    // All of a batch's loads come before its stores, which the compiler cannot know to be apart.
-    constexpr int batch = 4;
-    for (std::int64_t start = member; start < classes; start += batch * team) {
-      float gradients[batch] = {};
-#pragma unroll
-      for (int i = 0; i < batch; ++i) {
-        const std::int64_t c = start + (i * team) < classes ? start + (i * team) : start;
-        gradients[i] = numerics::logit_gradient(g, exponential(c), shares_over_sum, share(c));
-      }
-#pragma unroll
-      for (int i = 0; i < batch; ++i) {
-        if (start + (i * team) < classes)
-          problem.grad_logits.put(first + start + (i * team), counts ? gradients[i] : 0.0F);
-      }
+  const float g = problem.reduction.upstream(share.row) * scale_of(problem, total_weight);
+  const float shares_over_sum = share.sum(shares_of) / sum;
+  share.for_each_run([&](int run) {
+    fetch_logits(run);
+    if (problem.grad_logits.data != nullptr) {
+      const Values shares = shares_of(run);
+      share.put(problem.grad_logits + first, run, [&](int i) {
+        return counts ? numerics::logit_gradient(g, odds(i), shares_over_sum, shares.at[i]) : 0.0F;
+      });
     }
-  }
-  if (problem.grad_target.data != nullptr) {
-    for (std::int64_t c = member; c < classes; c += team) {
-      problem.grad_target.put(first + c,
-                              problem.target_gradient(g, problem.weight(c), surprise(c)));
+    if (problem.grad_target.data != nullptr) {
+      const Values weights = weights_of(run);
+      share.put(problem.grad_target + first, run,
+                [&](int i) { return problem.target_gradient(g, weights.at[i], surprise(i)); });
     }
-  }
+  });
 }
 
 void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace) {
-  const LabelPasses passes(problem, workspace);
+  const LabelPasses passes(problem, core::class_index_names<CrossEntropy>, problem.wants_gradient(),
+                           workspace);
   if (workspace.sizing()) return;
 
-  CudaStream& stream = stream_of(workspace);
-  passes.before_rows(core::class_index_names<CrossEntropy>, stream);
-  if (problem.rows > 0) {
-    constexpr int most_for_a_warp = 1024;
-    const auto team_for = [&](int terms_each, std::uint64_t largest) {
-      return static_cast<int>(std::min(
-          largest, std::bit_ceil<std::uint64_t>(numerics::ceil_div(problem.classes, terms_each))));
-    };
-    if (problem.classes > most_for_a_warp) {
-      const int team = team_for(16, 1024);
-      stream.launch(rows_kernel<true>, problem.rows, team, problem, team, passes.total_weight,
-                    passes.terms);
-    } else {
-      const int team = team_for(thread_terms, warp_threads);
-      stream.launch(rows_kernel<false>, numerics::ceil_div(problem.rows * team, 256), 256, problem,
-                    team, passes.total_weight, passes.terms);
-    }
+  passes.before_rows();
+  const CudaStream& stream = stream_of(workspace);
+  const numerics::LineShape shape{problem.rows, problem.classes, 1};
+  const auto launch = [&](auto* kernel, const RowPlan& plan) {
+    stream.launch(kernel, plan.blocks, plan.threads, problem, plan, passes.total_weight,
+                  passes.terms);
+  };
+  if (problem.rows > 0 && problem.is_one_hot()) {
+    const RowPlan plan(shape, RowPlan::slots_for(shape.count, shape.length, stream.gpu));
+    with_slots(plan, [&](auto slots) { launch(one_hot_kernel<slots()>, plan); });
+  } else if (problem.rows > 0) {
+    launch(soft_target_kernel, RowPlan(shape, soft_slots));
   }
-  passes.after_rows(stream);
+  passes.after_rows();
 }
 
 }  // namespace

@@ -4,22 +4,66 @@ namespace dlops::cuda {
 
 namespace {
 
-/// Sums the labels' weights, and records the first bad label unless an error is already pending.
-/// `first_bad` holds the complement of the lowest bad position so far, so that 0 means none.
+/// A label's weight and its row's term in one word, so that one tree sums both.
+using Pair = unsigned long long;
+
+struct AddPairs {
+  __device__ __forceinline__ Pair operator()(Pair first, Pair second) const {
+    const auto a = __builtin_bit_cast(float2, first);
+    const auto b = __builtin_bit_cast(float2, second);
+    return __builtin_bit_cast(Pair, float2{a.x + b.x, a.y + b.y});
+  }
+};
+
+struct StoredTerms {
+  __device__ float operator()(const numerics::ClassTargets& /*targets*/, std::int64_t row) const {
+    return wanted ? terms[row] : 0.0F;
+  }
+
+  const float* terms;
+  bool wanted;
+};
+
+struct PickedTerms {
+  static constexpr bool wanted = true;
+
+  __device__ float operator()(const numerics::ClassTargets& targets, std::int64_t row) const {
+    return targets.picked_term(log_probabilities, row);
+  }
+
+  numerics::InputLines log_probabilities;
+};
+
+/// Also records the first bad label unless an error is already pending. `first_bad` holds the
+/// complement of the lowest bad position so far, so that 0 means none.
+template <class Term>
 __global__ void __launch_bounds__(GridSum::threads)
-    labels_kernel(numerics::ClassTargets targets, GridSum sum, float* total_weight,
+    labels_kernel(const __grid_constant__ numerics::ClassTargets targets,
+                  const __grid_constant__ Term term, GridSum sum, float* total_weight,
                   unsigned long long* first_bad, ErrorRecord error, const core::IndexNames* names) {
   await_inputs();
   admit_next_kernel();
-  float total = 0;
-  const auto weight = [&](std::int64_t row) {
+  Pair both = 0;
+  bool saw_bad = false;
+  const auto weight_and_term = [&](std::int64_t row) {
     const std::int64_t label = targets.label(row);
-    if (targets.is_bad(label)) atomicMax(first_bad, ~static_cast<std::uint64_t>(row));
-    return targets.label_weight(label);
+    if (targets.is_bad(label)) {
+      atomicMax(first_bad, ~static_cast<std::uint64_t>(row));
+      saw_bad = true;
+    }
+    return __builtin_bit_cast(Pair, float2{targets.label_weight(label), term(targets, row)});
   };
-  if (!sum.run(weight, total) || threadIdx.x != 0) return;
-  *total_weight = total;
-  const std::uint64_t complement = __ldcg(first_bad);
+  if (!sum.run<AddPairs>(weight_and_term, both)) return;
+  // A single block need not wait for `first_bad` to learn that all is well.
+  const bool may_be_bad = __syncthreads_or(saw_bad ? 1 : 0) != 0 || gridDim.x > 1;
+  if (threadIdx.x != 0) return;
+  const auto totals = __builtin_bit_cast(float2, both);
+  *total_weight = totals.x;
+  if (term.wanted) {
+    const float divisor = targets.divides_by_weights ? totals.x : targets.reduction.given_divisor();
+    store(targets.reduction.loss, Floats<1>{totals.y / divisor});
+  }
+  const std::uint64_t complement = may_be_bad ? __ldcg(first_bad) : 0;
   if (complement == 0) return;
   *first_bad = 0;
   const auto position = static_cast<std::int64_t>(~complement);
@@ -33,33 +77,53 @@ __global__ void __launch_bounds__(GridSum::threads)
   admit_next_kernel();
   float total = 0;
   if (!sum.run([&](std::int64_t row) { return terms[row]; }, total) || threadIdx.x != 0) return;
-  *reduction.loss = total / (total_weight != nullptr ? *total_weight : reduction.given_divisor());
+  const float divisor = total_weight != nullptr ? *total_weight : reduction.given_divisor();
+  store(reduction.loss, Floats<1>{total / divisor});
 }
 
 }  // namespace
 
 void reduce_terms(const numerics::LossReduction& reduction, const GridSum& sum, const float* terms,
                   const float* total_weight, const CudaStream& stream) {
-  if (reduction.reduces && reduction.loss != nullptr)
+  if (reduction.wants_total())
     stream.launch(total_kernel, sum.blocks, GridSum::threads, reduction, sum, terms, total_weight);
 }
 
-LabelPasses::LabelPasses(const numerics::ClassTargets& of, core::Workspace& workspace)
-    : targets(of),
-      sum(plan_grid_sum(of.rows, workspace)),
-      total_weight(workspace.take<float>(1)),
-      terms(of.reduction.reduces ? workspace.take<float>(of.rows) : of.reduction.loss) {}
-
-void LabelPasses::before_rows(const core::IndexNames& names, CudaStream& stream) const {
-  if (!targets.has_labels) return;
-  auto* const first_bad = reinterpret_cast<unsigned long long*>(stream.counters() + 2);
-  stream.launch(labels_kernel, sum.blocks, GridSum::threads, targets, sum, total_weight, first_bad,
-                stream.error_record(), &names);
+LabelPasses::LabelPasses(const numerics::ClassTargets& targets, const core::IndexNames& names,
+                         bool wants_gradient, core::Workspace& workspace)
+    : total_weight(workspace.take<float>(1)),
+      terms(targets.reduction.reduces ? workspace.take<float>(targets.rows)
+                                      : targets.reduction.loss),
+      targets_(targets),
+      names_(names),
+      stream_(stream_of(workspace)),
+      sum_(plan_grid_sum<Pair>(targets.rows, workspace)),
+      labels_first_(targets.divides_by_weights && wants_gradient) {
+  if (targets.reduction.loss == nullptr) terms = {};
 }
 
-void LabelPasses::after_rows(const CudaStream& stream) const {
-  reduce_terms(targets.reduction, sum, terms, targets.divides_by_weights ? total_weight : nullptr,
-               stream);
+template <class Term>
+void LabelPasses::check_labels(const Term& term) const {
+  auto* const first_bad = reinterpret_cast<unsigned long long*>(stream_.counters() + 2);
+  stream_.launch(labels_kernel<Term>, sum_.blocks, GridSum::threads, targets_, term, sum_,
+                 total_weight, first_bad, stream_.error_record(), &names_);
+}
+
+void LabelPasses::before_rows() const {
+  if (labels_first_) check_labels(StoredTerms{nullptr, false});
+}
+
+void LabelPasses::after_rows() const {
+  if (targets_.has_labels && !labels_first_) {
+    check_labels(StoredTerms{terms.as(), targets_.reduction.wants_total()});
+  } else {
+    reduce_terms(targets_.reduction, sum_, terms.as(), labels_first_ ? total_weight : nullptr,
+                 stream_);
+  }
+}
+
+void LabelPasses::pick_and_reduce(const numerics::InputLines& log_probabilities) const {
+  check_labels(PickedTerms{log_probabilities});
 }
 
 }  // namespace dlops::cuda

@@ -1,6 +1,6 @@
 #include "core/lowering/loss.hpp"
 #include "cuda/kernels.hpp"
-#include "cuda/tree_sum.cuh"
+#include "cuda/quad_pair.cuh"
 
 namespace dlops::cuda {
 
@@ -8,25 +8,48 @@ namespace {
 
 using numerics::MseProblem;
 
-/// A block sums its span of the terms, and then writes that span's outputs from the cache.
-__global__ void __launch_bounds__(GridSum::threads) mse_kernel(MseProblem problem, GridSum sum) {
+/// Each warp takes an equal part of its block's span, which is a subtree.
+__global__ void __launch_bounds__(GridSum::threads)
+    mse_kernel(const __grid_constant__ MseProblem problem, GridSum sum) {
+  const numerics::LossReduction& reduction = problem.reduction;
+  const std::int64_t part = sum.span / (GridSum::threads / warp_threads);
+  const std::int64_t begin = sum.begin() + (thread_index() / warp_threads * part);
+  const std::int64_t end = min(begin + part, problem.size);
   await_inputs();
   admit_next_kernel();
-  const numerics::LossReduction& reduction = problem.reduction;
-  const float divisor = reduction.given_divisor();
-  const float scale = reduction.scale(divisor);
-  if (reduction.reduces && reduction.loss != nullptr) {
-    float total = 0;
-    const bool has_total = sum.run([&](std::int64_t i) { return problem.term(i); }, total);
-    if (has_total && threadIdx.x == 0) *reduction.loss = total / divisor;
+  const float scale = reduction.scale(reduction.given_divisor());
+  const float shared = reduction.reduces ? reduction.upstream(0) : 1.0F;
+  WarpTree<float, numerics::Add> tree;
+  for (std::int64_t first = begin; first < end; first += warp_batch) {
+    const QuadPair quads = QuadPair::of(first, end);
+    BatchValues differences = fetch(problem.input, quads);
+    const BatchValues target = fetch(problem.target, quads);
+    BatchValues terms;
+#pragma unroll
+    for (int i = 0; i < batch_size; ++i) {
+      differences.at[i] -= target.at[i];
+      terms.at[i] = numerics::squared_error(differences.at[i]);
+    }
+    if (reduction.wants_total()) {
+      tree.push(sum_quad_pairs(terms));
+    } else if (reduction.loss != nullptr) {
+      put(numerics::MixedSink{reduction.loss}, quads, [&](int i) { return terms.at[i]; });
+    }
+    if (problem.grad_input.data == nullptr && problem.grad_target.data == nullptr) continue;
+
+    const BatchValues upstream =
+        reduction.upstream_varies() ? fetch(reduction.grad_loss, quads) : BatchValues::all(shared);
+    const auto gradient = [&](int i) {
+      return numerics::squared_error_gradient(differences.at[i], upstream.at[i] * scale);
+    };
+    if (problem.grad_input.data != nullptr) put(problem.grad_input, quads, gradient);
+    if (problem.grad_target.data != nullptr)
+      put(problem.grad_target, quads, [&](int i) { return -gradient(i); });
   }
-  for (std::int64_t i = sum.begin() + threadIdx.x; i < sum.end(); i += GridSum::threads) {
-    const float term = problem.term(i);
-    const float gradient = problem.gradient(i, reduction.upstream(i) * scale);
-    if (!reduction.reduces && reduction.loss != nullptr) reduction.loss[i] = term;
-    if (problem.grad_input.data != nullptr) problem.grad_input.put(i, gradient);
-    if (problem.grad_target.data != nullptr) problem.grad_target.put(i, -gradient);
-  }
+  if (!reduction.wants_total()) return;
+  float total = fold_warps<numerics::Add>(tree.total());
+  if (sum.finish(total) && threadIdx.x == 0)
+    store(reduction.loss, Floats<1>{total / reduction.given_divisor()});
 }
 
 void mse(const MseProblem& problem, core::Workspace workspace) {

@@ -25,6 +25,17 @@ std::string_view persistent_refusal(const core::LstmSizes& sizes, const Stream& 
   return {};
 }
 
+std::string_view one_block_refusal(const core::LstmSizes& sizes, const Stream& stream) {
+  // Past this, `cuda.persistent` gains more by reading a weight once for several samples.
+  constexpr int most_warps_each = 40;
+  if (sizes.projects) return "it takes no projection";
+  if (sizes.hidden > lstm::band_units) return "it takes at most 64 hidden units";
+  if (sizes.samples * sizes.directions * lstm::one_block::warps_for(sizes.hidden) >
+      most_warps_each * stream_of(stream.state()).gpu.multiprocessors)
+    return "the batch is too large for a block for each sample";
+  return {};
+}
+
 }  // namespace
 
 void list_lstm_kernels(core::KernelList& kernels) {
@@ -40,6 +51,7 @@ void list_lstm_kernels(core::KernelList& kernels) {
   list("cuda.mma_persistent", true, tensor::forward, tensor::backward,
        persistent_refusal<tensor::smallest_team>);
   list("cuda.mma_stepwise", true, stepwise::forward, stepwise::backward, nullptr);
+  list("cuda.one_block", false, one_block::forward, one_block::backward, one_block_refusal);
   list("cuda.persistent", false, persistent::forward, persistent::backward,
        persistent_refusal<smallest_scalar_team>);
   list("cuda.stepwise", false, stepwise::forward, stepwise::backward, nullptr);

@@ -11,6 +11,15 @@ void move_rows(const numerics::RowMove& move, detail::StreamState& state);
 /// None in a build without cuDNN.
 void list_cudnn_kernels(core::KernelList& kernels);
 
+/// A block for each sample, for at most 64 hidden units and no projection.
+namespace lstm::one_block {
+inline int warps_for(std::int64_t hidden) {
+  return static_cast<int>(numerics::ceil_div(hidden, 8));
+}
+void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);
+void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
+}  // namespace lstm::one_block
+
 /// One launch for all steps, with the recurrent weights in registers. These take no projection.
 namespace lstm::persistent {
 void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);

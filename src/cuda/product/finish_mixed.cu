@@ -1,4 +1,4 @@
-#include "cuda/any_float.cuh"
+#include "cuda/product/finish_element.cuh"
 #include "cuda/product/mixed.hpp"
 
 namespace dlops::cuda {
@@ -34,12 +34,8 @@ __global__ void __launch_bounds__(mixed_finish_threads)
   }
 #pragma unroll 1
   for (int i = 0; i < outputs; ++i) {
-    const auto to = out.c.item(outer, inner).at(row, first + i);
-    float z = out.scaled(i == 0 ? total.at[0] : total.at[1], out.beta == 0.0F ? 0.0F : to[0]);
-    if (out.bias.data != nullptr) z += out.bias(row, first + i);
-    if (out.preactivation.data != nullptr)
-      store(out.preactivation.at(row, first + i), Floats<1>{z});
-    store(to, Floats<1>{numerics::activate(out.activation, z)});
+    finish_element(out, out.c.item(outer, inner).at(row, first + i), row, first + i,
+                   i == 0 ? total.at[0] : total.at[1]);
   }
 }
 

@@ -22,6 +22,10 @@ void multiply(const numerics::Product& product, const Plan& plan, core::Workspac
 bool is_small_vector_product(const numerics::Product& product, const Gpu& gpu);
 void multiply_vector(const numerics::Product& product, core::Workspace& workspace);
 
+/// Whether each of a batch's matrices is too small to be worth a tile.
+bool is_tiny_product(const numerics::Product& product);
+void multiply_tiny(const numerics::Product& product, const core::Workspace& workspace);
+
 /// Room for one sum of each output.
 inline numerics::Matrix<float> packed_sums(const numerics::Product& product, float* data) {
   return {data, product.n, 1, product.inner_batch * product.m * product.n, product.m * product.n};

@@ -12,6 +12,7 @@ namespace {
 
 using numerics::Product;
 
+constexpr const char* tiny_plan = "a thread for each result";
 constexpr const char* vector_plan = "a thread for each chain";
 
 std::string describe(const Plan& plan) {
@@ -30,6 +31,7 @@ Kernel<Op> planned_kernel() {
       [](const numerics::MixedProduct& product, const Stream& stream) -> std::string {
         if (!product.a.data.is_f32() || !product.b.data.is_f32()) return "on copies in f32";
         const Gpu& gpu = stream_of(stream.state()).gpu;
+        if (is_tiny_product(product)) return tiny_plan;
         return is_small_vector_product(product, gpu) ? vector_plan
                                                      : describe(best_plan(product, gpu));
       });
@@ -59,17 +61,16 @@ Kernel<Gemm> fixed_kernel(const Strategy& strategy) {
   return kernel;
 }
 
-Kernel<Gemm> vector_kernel() {
+/// Likewise for a kernel without tiles.
+template <class Multiply, class Suits>
+Kernel<Gemm> untiled_kernel(const char* name, const char* plan, Multiply routine, Suits suits,
+                            const char* otherwise) {
   Kernel<Gemm> kernel = core::only_for_f32(core::make_product_kernel<Gemm>(
-      "cuda.vector", DeviceKind::cuda,
-      [](const Product& product, core::Workspace workspace) {
-        multiply_vector(product, workspace);
-      },
-      activation_backward, [](const Product&, const Stream&) { return vector_plan; }));
-  core::refuse_products(kernel, [](const Product& product, const Stream& stream) {
-    return is_small_vector_product(product, stream_of(stream.state()).gpu)
-               ? ""
-               : "it takes only small products with one row or column";
+      name, DeviceKind::cuda,
+      [routine](const Product& product, core::Workspace workspace) { routine(product, workspace); },
+      activation_backward, [plan](const Product&, const Stream&) { return plan; }));
+  core::refuse_products(kernel, [=](const Product& product, const Stream& stream) {
+    return suits(product, stream_of(stream.state()).gpu) ? "" : otherwise;
   });
   return kernel;
 }
@@ -78,7 +79,9 @@ Kernel<Gemm> vector_kernel() {
 
 void multiply_planned(const Product& product, core::Workspace workspace) {
   const Gpu& gpu = stream_of(workspace).gpu;
-  if (is_small_vector_product(product, gpu)) {
+  if (is_tiny_product(product)) {
+    multiply_tiny(product, workspace);
+  } else if (is_small_vector_product(product, gpu)) {
     multiply_vector(product, workspace);
   } else {
     multiply(product, best_plan(product, gpu), workspace);
@@ -90,7 +93,13 @@ void list_product_kernels(core::KernelList& kernels) {
   kernels.emplace_back(planned_kernel<Gemm>());
   kernels.emplace_back(planned_kernel<DenseForward>());
   kernels.emplace_back(planned_kernel<DenseBackward>());
-  kernels.emplace_back(vector_kernel());
+  kernels.emplace_back(untiled_kernel(
+      "cuda.tiny", tiny_plan, multiply_tiny,
+      [](const Product& product, const Gpu&) { return is_tiny_product(product); },
+      "it takes only tiny matrices"));
+  kernels.emplace_back(untiled_kernel("cuda.vector", vector_plan, multiply_vector,
+                                      is_small_vector_product,
+                                      "it takes only small products with one row or column"));
   for (const Strategy& strategy : strategies()) kernels.emplace_back(fixed_kernel(strategy));
   tensor::list_fixed_kernels(kernels);
   tensor::list_split_kernels(kernels);

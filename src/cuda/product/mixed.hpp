@@ -18,10 +18,14 @@ inline bool runs_along_terms(const Operand& operand) {
   return std::abs(operand.column_stride) <= std::abs(operand.row_stride);
 }
 
-/// Replaces those of a product's operands that `suits` refuses by copies in `dtype`,
-/// whose lines are packed and aligned to 16 bytes.
-void repack_operands(numerics::MixedProduct& product, DType dtype,
-                     bool (*suits)(const Operand&, std::int64_t rows, std::int64_t terms, DType),
+/// From one line of a copy to the next. Lines are aligned to 16 bytes, and long ones to the
+/// cache's.
+inline std::int64_t copy_pitch(std::int64_t length, DType dtype) {
+  return numerics::round_up(length, length > 64 && is_narrow(dtype) ? 64 : 8);
+}
+
+/// Replaces either operand, or both, by a copy in `dtype` with packed lines.
+void repack_operands(numerics::MixedProduct& product, DType dtype, bool of_a, bool of_b,
                      core::Workspace& workspace);
 
 /// Replaces both operands, which are f32, by the first of three such copies in bf16 that add up to

@@ -8,6 +8,7 @@
 #include "cuda/product/cost.hpp"
 #include "cuda/product/plan.hpp"
 #include "cuda/product/quads.hpp"
+#include "cuda/product/recent_plans.hpp"
 #include "cuda/runtime/stream.hpp"
 #include "dlops/core/error.hpp"
 
@@ -160,26 +161,8 @@ std::optional<Plan> plan_with(const Strategy& strategy, const Product& product, 
 }
 
 const Plan& best_plan(const Product& product, const Gpu& gpu) {
-  // The search takes microseconds, and a model repeats its shapes.
-  struct Entry {
-    Shape shape;
-    Plan plan;
-  };
-  constexpr std::size_t ways = 4;
-  thread_local std::array<std::array<Entry, ways>, 64> recent{};
   const Shape shape = shape_of(product, gpu);
-  const auto mix = [](std::uint64_t hash, std::uint64_t value) {
-    return (hash + value) * 0x9e3779b97f4a7c15;
-  };
-  const std::uint64_t hash = mix(mix(mix(mix(0, shape.m), shape.n), shape.k), shape.batch);
-  std::array<Entry, ways>& set = recent[hash >> 58];
-  for (const Entry& entry : set) {
-    if (entry.shape == shape) return entry.plan;
-  }
-  const Plan plan = search(shape, gpu);
-  std::shift_right(set.begin(), set.end(), 1);
-  set[0] = {shape, plan};
-  return set[0].plan;
+  return recent_plan(shape, {shape.m, shape.n, shape.k, shape.batch}, [&] { return search(shape, gpu); });
 }
 
 }  // namespace dlops::cuda

@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(repack_threads)
   const auto from = own.from.item(rest, inner).at(line, first);
   await_inputs();
   admit_next_kernel();
-  if (index >= own.pieces) return;
+  if (index >= own.pieces || first >= own.length) return;
 
   Floats<piece> values;
   numerics::with_float_type(from.dtype, [&](auto zero) {
@@ -103,7 +103,7 @@ Repacking plan_repacking(Operand& operand, std::int64_t rows, const numerics::Mi
   const std::int64_t lines = along_terms ? rows : product.k;
   const std::int64_t inner = operand.inner_batch_stride == 0 ? 1 : product.inner_batch;
   const std::int64_t outer = operand.outer_batch_stride == 0 ? 1 : product.outer_batch;
-  const std::int64_t pitch = numerics::round_up(length, piece);
+  const std::int64_t pitch = copy_pitch(length, dtype);
   const std::int64_t elements = outer * inner * lines * pitch;
   const Repacking repacking{
       along_terms ? operand : operand.transposed(),
@@ -123,16 +123,13 @@ Repacking plan_repacking(Operand& operand, std::int64_t rows, const numerics::Mi
 
 }  // namespace
 
-void repack_operands(numerics::MixedProduct& product, DType dtype,
-                     bool (*suits)(const Operand&, std::int64_t, std::int64_t, DType),
+void repack_operands(numerics::MixedProduct& product, DType dtype, bool of_a, bool of_b,
                      core::Workspace& workspace) {
-  const auto repacking_of = [&](Operand& operand, std::int64_t rows) {
-    return suits(operand, rows, product.k, dtype)
-               ? Repacking{}
-               : plan_repacking(operand, rows, product, dtype, 1, workspace);
+  const auto repacking_of = [&](bool wanted, Operand& operand, std::int64_t rows) {
+    return wanted ? plan_repacking(operand, rows, product, dtype, 1, workspace) : Repacking{};
   };
-  const Repacking a = repacking_of(product.a, product.m);
-  const Repacking b = repacking_of(product.b, product.n);
+  const Repacking a = repacking_of(of_a, product.a, product.m);
+  const Repacking b = repacking_of(of_b, product.b, product.n);
   if (!workspace.sizing() && a.pieces + b.pieces > 0)
     stream_of(workspace).launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b,
                                 nullptr);

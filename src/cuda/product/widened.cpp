@@ -8,12 +8,7 @@ void multiply_widened(const numerics::MixedProduct& product, core::Workspace wor
     return multiply_planned(product, workspace);
 
   numerics::MixedProduct wide = product;
-  repack_operands(
-      wide, DType::f32,
-      [](const Operand& operand, std::int64_t, std::int64_t, DType) {
-        return operand.data.is_f32();
-      },
-      workspace);
+  repack_operands(wide, DType::f32, !product.a.data.is_f32(), !product.b.data.is_f32(), workspace);
   if (stores_f32) return multiply_planned(wide, workspace);
   const GroupSums sums(product, 1, workspace);
   wide.out = {.c = sums.first};

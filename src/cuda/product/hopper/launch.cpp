@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "cuda/product/tensor/plan.hpp"
+#include "cuda/product/tensor/feeding.hpp"
 
 namespace dlops::cuda::tensor {
 

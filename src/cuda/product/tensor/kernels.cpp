@@ -23,7 +23,7 @@ Kernel<Op> tensor_kernel(std::optional<Plan> fixed = {}) {
       },
       activation_backward,
       [plan](const MixedProduct& product, const Stream& stream) {
-        return plan(product, stream.state()).name();
+        return describe(plan(product, stream.state()), product, stream_of(stream.state()).gpu);
       },
       Guarantee::portable, core::GradZ::as_factors);
   core::refuse_products(kernel, [fixed](const MixedProduct& product, const Stream& stream) {
@@ -56,11 +56,9 @@ void list_kernels(core::KernelList& kernels) {
 }
 
 void list_fixed_kernels(core::KernelList& kernels) {
-  for (const auto tiles : {wgmma_kernels(), mma_kernels()}) {
-    for (const TileKernel& tile : tiles) {
-      for (const bool splits : {false, true})
-        kernels.emplace_back(tensor_kernel<Gemm>(Plan{&tile, splits}));
-    }
+  for (const TileKernel& tile : tile_kernels()) {
+    for (const bool splits : {false, true})
+      kernels.emplace_back(tensor_kernel<Gemm>(Plan{&tile, splits}));
   }
 }
 

@@ -1,5 +1,5 @@
 #include "cuda/product/hopper/launch.hpp"
-#include "cuda/product/tensor/plan.hpp"
+#include "cuda/product/tensor/feeding.hpp"
 #include "dlops/core/error.hpp"
 
 namespace dlops::cuda {
@@ -10,12 +10,6 @@ namespace {
 
 using numerics::ceil_div;
 using numerics::MixedProduct;
-
-bool has_aligned_lines(const Operand& operand, std::int64_t rows, std::int64_t terms,
-                       DType factors) {
-  return operand.data.dtype == factors && (has_aligned_rows(operand, rows, terms) ||
-                                           has_aligned_rows(operand.transposed(), terms, rows));
-}
 
 Store store_for(const numerics::MixedEpilogue& out, std::int64_t m, std::int64_t n) {
   const auto& c = out.c;
@@ -44,28 +38,47 @@ void launch_mma(const MixedProduct& product, const TileKernel& kernel, const Til
                 stream.gpu.spreading_shared_bytes(kernel.shared_bytes, work.units), arguments);
 }
 
+void launch_unaligned(const MixedProduct& product, const TileWork& work, const CudaStream& stream) {
+  using Staging = UnalignedStaging;
+  const TileKernel& tile = unaligned_tile;
+  const bool a_adjacent = has_packed_terms(product.a, product.m, product.k);
+  const bool b_adjacent = has_packed_terms(product.b, product.n, product.k);
+  const auto terms =
+      static_cast<int>(std::min<std::int64_t>(numerics::round_up(product.k, 16), Staging::depth));
+  const int a_bytes = Staging::operand_bytes(tile.rows, a_adjacent, terms);
+  UnalignedLaunch launch{work,
+                         product.a.as<std::uint16_t>(),
+                         product.b.as<std::uint16_t>(),
+                         a_adjacent,
+                         b_adjacent,
+                         static_cast<int>(product.k),
+                         a_bytes,
+                         a_bytes + Staging::operand_bytes(tile.columns, b_adjacent, terms)};
+  const auto stages = static_cast<int>(
+      std::min<std::int64_t>(ceil_div(product.k, Staging::depth), Staging::stages));
+  // Many warps fetch sooner, but leave room for fewer blocks.
+  const bool is_crowded = work.units > 6U * stream.gpu.multiprocessors;
+  const int threads = is_crowded ? (terms <= 32 ? 32 : 128) : Staging::most_threads;
+  const int bytes = stages * launch.stage_bytes;
+  void* arguments[] = {&launch};
+  stream.launch(
+      unaligned_kernel_for(launch), CudaStream::grid_of(work.units), threads,
+      is_crowded || stages == 1 ? bytes : stream.gpu.spreading_shared_bytes(bytes, work.units),
+      arguments);
+}
+
 void launch_tiles(const MixedProduct& product, const TileKernel& kernel, std::int64_t group_stride,
                   core::Workspace& workspace) {
   const TileWork work = work_of(product, kernel.rows, kernel.columns, group_stride);
-  if (kernel.instruction == Instruction::wgmma) {
-    launch_wgmma(product, kernel, work, workspace);
-  } else if (!workspace.sizing()) {
-    launch_mma(product, kernel, work, stream_of(workspace));
-  }
+  if (kernel.instruction == Instruction::wgmma)
+    return launch_wgmma(product, kernel, work, workspace);
+  if (workspace.sizing()) return;
+  if (kernel.instruction == Instruction::unaligned)
+    return launch_unaligned(product, work, stream_of(workspace));
+  launch_mma(product, kernel, work, stream_of(workspace));
 }
 
 }  // namespace
-
-bool has_aligned_rows(const Operand& matrix, std::int64_t rows, std::int64_t columns) {
-  // The bounds are the copy engine's.
-  const auto is_aligned = [](std::int64_t stride) {
-    return stride >= 0 && stride < std::int64_t{1} << 39 && stride % 8 == 0;
-  };
-  return reinterpret_cast<std::uintptr_t>(matrix.data.raw) % 16 == 0 &&
-         (columns == 1 || matrix.column_stride == 1) && (rows == 1 || matrix.row_stride > 0) &&
-         is_aligned(matrix.row_stride) && is_aligned(matrix.inner_batch_stride) &&
-         is_aligned(matrix.outer_batch_stride);
-}
 
 TileWork work_of(const MixedProduct& product, int tile_rows, int tile_columns,
                  std::int64_t group_stride) {
@@ -85,9 +98,10 @@ TileWork work_of(const MixedProduct& product, int tile_rows, int tile_columns,
 }
 
 void multiply(const MixedProduct& given, const Plan& plan, core::Workspace workspace) {
-  MixedProduct product = oriented(given);
+  MixedProduct product = plan.orient(given);
   if (product.k > 0) {
-    repack_operands(product, product.factors, has_aligned_lines, workspace);
+    const Feeding feeding = feeding_of(plan, product, stream_of(workspace).gpu);
+    repack_operands(product, product.factors, feeding.a.is_copied, feeding.b.is_copied, workspace);
     if (!plan.splits) return launch_tiles(product, *plan.kernel, 0, workspace);
   }
   const GroupSums sums(product, group_count(product), workspace);

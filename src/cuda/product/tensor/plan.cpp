@@ -3,85 +3,83 @@
 #include <fmt/core.h>
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
+#include <vector>
+
+#include "cuda/product/recent_plans.hpp"
+#include "cuda/product/tensor/cost.hpp"
+#include "cuda/product/tensor/feeding.hpp"
 
 namespace dlops::cuda::tensor {
 
 namespace {
 
-using numerics::ceil_div;
 using numerics::MixedProduct;
 
 /// The copy engine's coordinates have 32 bits, and a tile may reach past the matrix.
 constexpr std::int64_t largest_size = (std::int64_t{1} << 31) - 8192;
 constexpr std::int64_t most_split_sums = 1 << 25;
 
-/// A multiprocessor's times, in nanoseconds.
-struct TileCost {
-  Instruction instruction;
-  int rows, columns;
-  double start;
-  double latency;  ///< for each step of the longest unit
-  double step;
-  double unit, loose_unit;  ///< to store it, where the result's rows are aligned and where not
-};
-
-// The constants are what benchmarks/fit_tensor_costs.py prints.
-constexpr double load = 1.496;
-constexpr double finish = 1041;
-constexpr double finish_float = 0.6017;
-constexpr std::array tile_costs{
-    TileCost{Instruction::wgmma, 128, 256, 1360, 0.1109, 553.3, 2363, 5311},
-    TileCost{Instruction::wgmma, 128, 192, 1773, 0.07884, 416.2, 1686, 4063},
-    TileCost{Instruction::wgmma, 128, 128, 1930, 15.7, 286.7, 1223, 2970},
-    TileCost{Instruction::wgmma, 64, 128, 1707, 67.91, 120.9, 1142, 2758},
-    TileCost{Instruction::wgmma, 64, 64, 1820, 71, 78.11, 805.7, 1762},
-    TileCost{Instruction::mma, 128, 128, 2242, 170.4, 1102, 1849, 5359},
-    TileCost{Instruction::mma, 32, 64, 2496, 180.5, 171.6, 638.1, 1092},
-    TileCost{Instruction::mma, 16, 32, 2542, 52.03, 100.9, 634.1, 1262}};
-
-/// Without what every plan takes alike.
-double nanoseconds(const Plan& plan, const MixedProduct& product, const Gpu& gpu) {
-  const TileKernel& tile = *plan.kernel;
-  const TileCost& cost = *std::ranges::find_if(tile_costs, [&](const TileCost& each) {
-    return each.instruction == tile.instruction && each.rows == tile.rows &&
-           each.columns == tile.columns;
-  });
-  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
-  const std::int64_t parts = plan.splits ? group_count(product) : 1;
-  const std::int64_t tiles = tile_count(tile.rows, tile.columns, product);
-  const double all_steps = real(ceil_div(product.k, step_terms));
-  const double longest = plan.splits ? group_steps : all_steps;
-  const double whole = real(ceil_div(tiles * (parts - 1), gpu.multiprocessors));
-  const double units = real(ceil_div(tiles * parts, gpu.multiprocessors));
-  const double steps =
-      (whole * longest) + ((units - whole) * (all_steps - (real(parts - 1) * longest)));
-  const bool is_loose = product.n % 8 != 0 && !plan.splits;
-  const double computing = (longest * cost.latency) + (steps * cost.step) +
-                           (units * (is_loose ? cost.loose_unit : cost.unit));
-  const std::int64_t lines = std::min<std::int64_t>(tile.rows, product.m) +
-                             std::min<std::int64_t>(tile.columns, product.n);
-  const double loading = load * real(tiles) * all_steps * real(lines) / gpu.multiprocessors;
-  const double sums =
-      real(product.batch() * product.m * product.n) * real(parts) / gpu.multiprocessors;
-  return cost.start +
-         std::cbrt((computing * computing * computing) + (loading * loading * loading)) +
-         (plan.splits ? finish + (sums * finish_float) : 0);
+Plan search(const MixedProduct& given, const Gpu& gpu) {
+  Plan best{mma_kernels().data(), false};
+  double least = std::numeric_limits<double>::infinity();
+  for (const TileKernel& kernel : tile_kernels()) {
+    for (const bool splits : {false, true}) {
+      const Plan plan{&kernel, splits};
+      if ((splits && group_count(given) < 2) || !objection(plan, given, gpu).empty()) continue;
+      if (const double cost = nanoseconds(plan, plan.orient(given), gpu); cost < least) {
+        least = cost;
+        best = plan;
+      }
+    }
+  }
+  return best;
 }
 
 }  // namespace
 
+std::span<const TileKernel> tile_kernels() {
+  static const std::vector<TileKernel> all = [] {
+    std::vector<TileKernel> kernels;
+    for (const auto some : {wgmma_kernels(), mma_kernels(), std::span(&unaligned_tile, 1)})
+      kernels.insert(kernels.end(), some.begin(), some.end());
+    return kernels;
+  }();
+  return all;
+}
+
+MixedProduct Plan::orient(const MixedProduct& product) const {
+  if (kernel->instruction != Instruction::unaligned) return oriented(product);
+  const MixedProduct turned = product.transposed();
+  const auto tiles = [&](const MixedProduct& each) {
+    return tile_count(kernel->rows, kernel->columns, each);
+  };
+  return tiles(turned) < tiles(product) ? turned : product;
+}
+
 std::string Plan::name() const {
-  return fmt::format("{}.{}x{}{}", kernel->instruction == Instruction::wgmma ? "wgmma" : "mma",
+  constexpr std::array instructions{"wgmma", "mma", "unaligned"};
+  return fmt::format("{}.{}x{}{}", instructions.at(static_cast<std::size_t>(kernel->instruction)),
                      kernel->rows, kernel->columns, splits ? ".groups" : "");
+}
+
+std::string describe(const Plan& plan, const MixedProduct& given, const Gpu& gpu) {
+  const MixedProduct product = plan.orient(given);
+  const auto words = [](const Feed& feed, std::int64_t rows) {
+    return fmt::format("{} rows {} along {}, {} lines a step ({} straddling, {} crowded)", rows,
+                       feed.is_copied ? "copied" : "in place", feed.along_terms ? "terms" : "rows",
+                       feed.lines, feed.straddling, feed.crowded);
+  };
+  const Feeding feeding = feeding_of(plan, product, gpu);
+  return fmt::format("{}; {}; {}", plan.name(), words(feeding.a, product.m),
+                     words(feeding.b, product.n));
 }
 
 std::string_view objection(const Plan& plan, const MixedProduct& product, const Gpu& gpu) {
   if (plan.kernel->instruction == Instruction::wgmma && !gpu.is_hopper())
     return "it needs a Hopper GPU";
   if (std::max({product.m, product.n, product.k,
-                tile_count(plan.kernel->rows, plan.kernel->columns, oriented(product))}) >
+                tile_count(plan.kernel->rows, plan.kernel->columns, plan.orient(product))}) >
       largest_size)
     return "it takes no size, and no number of tiles, past 2,147,475,456";
   if (!plan.splits) return {};
@@ -92,23 +90,17 @@ std::string_view objection(const Plan& plan, const MixedProduct& product, const 
 }
 
 Plan best_plan(const MixedProduct& given, const Gpu& gpu) {
-  const MixedProduct product = oriented(given);
-  Plan best{mma_kernels().data(), false};
-  double least = std::numeric_limits<double>::infinity();
-  for (const auto kernels : {wgmma_kernels(), mma_kernels()}) {
-    for (const TileKernel& kernel : kernels) {
-      for (const bool splits : {false, true}) {
-        const Plan plan{&kernel, splits};
-        if ((splits && group_count(product) < 2) || !objection(plan, product, gpu).empty())
-          continue;
-        if (const double cost = nanoseconds(plan, product, gpu); cost < least) {
-          least = cost;
-          best = plan;
-        }
-      }
-    }
-  }
-  return best;
+  const auto& [m, n, k, outer_batch, inner_batch, a, b, out, factors] = given;
+  const auto kind_of = [&](const Operand& operand) -> std::int64_t {
+    const std::uint64_t others = reinterpret_cast<std::uintptr_t>(operand.data.raw) / 2 |
+                                 operand.inner_batch_stride | operand.outer_batch_stride;
+    const bool descends = operand.inner_batch_stride < 0 || operand.outer_batch_stride < 0;
+    return operand.data.dtype != factors ? 0 : (others % 8 != 0 || descends ? 1 : 2);
+  };
+  const std::array<std::int64_t, 13> key{
+      m, n, k, given.batch(), a.row_stride, a.column_stride, b.row_stride, b.column_stride,
+      out.c.row_stride, out.c.column_stride, kind_of(a), kind_of(b), gpu.index + 1};
+  return recent_plan(key, {m, n, k, given.batch()}, [&] { return search(given, gpu); });
 }
 
 }  // namespace dlops::cuda::tensor

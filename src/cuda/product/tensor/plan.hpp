@@ -11,15 +11,23 @@ struct Plan {
   const TileKernel* kernel;
   bool splits;  ///< the groups of terms among blocks
 
+  /// The product or its transpose, whichever suits the kernel.
+  [[nodiscard]] numerics::MixedProduct orient(const numerics::MixedProduct& product) const;
   /// Such as "wgmma.128x256.groups".
   [[nodiscard]] std::string name() const;
 };
+
+/// Every tile.
+std::span<const TileKernel> tile_kernels();
 
 /// Why a plan cannot take a product; empty if it can.
 std::string_view objection(const Plan& plan, const numerics::MixedProduct& product, const Gpu& gpu);
 
 /// By a cost model. The plan has no objection unless every plan has.
 Plan best_plan(const numerics::MixedProduct& given, const Gpu& gpu);
+
+/// The plan's name, and how it is fed, which is what `fit_tensor_costs.py` reads.
+std::string describe(const Plan& plan, const numerics::MixedProduct& given, const Gpu& gpu);
 
 /// An operand that is f32 is rounded to the product's `factors`.
 void multiply(const numerics::MixedProduct& given, const Plan& plan, core::Workspace workspace);
@@ -39,9 +47,6 @@ inline std::int64_t tile_count(int rows, int columns, const numerics::MixedProdu
 inline std::int64_t group_count(const numerics::MixedProduct& product) {
   return numerics::ceil_div(product.k, numerics::group_terms);
 }
-
-/// Whether a 16-bit matrix has rows that are packed and aligned to 16 bytes.
-bool has_aligned_rows(const Operand& matrix, std::int64_t rows, std::int64_t columns);
 
 /// With a `group_stride`, the groups are split.
 TileWork work_of(const numerics::MixedProduct& product, int tile_rows, int tile_columns,

@@ -20,7 +20,11 @@ inline constexpr int warp_rows = 16;
 inline constexpr int strip_columns = 64;
 inline constexpr int outbox_bytes = warp_rows * strip_columns * 4;
 
-enum class Instruction : std::uint8_t { wgmma, mma };
+enum class Instruction : std::uint8_t {
+  wgmma,
+  mma,
+  unaligned,  ///< `mma` too, on operands that need not be aligned
+};
 
 struct TileKernel {
   Instruction instruction;
@@ -33,6 +37,8 @@ struct TileKernel {
 /// Each from the largest tile down.
 std::span<const TileKernel> wgmma_kernels();
 std::span<const TileKernel> mma_kernels();
+/// Its threads and its function depend on the launch.
+inline constexpr TileKernel unaligned_tile{Instruction::unaligned, 16, 8, 0, 0, nullptr};
 
 enum class Store : std::uint8_t {
   narrow,  ///< 16 bits, in rows that are aligned to 16 bytes
@@ -57,5 +63,30 @@ struct MmaLaunch : TileWork {
   bool a_terms_adjacent, b_terms_adjacent;     ///< rather than rows
   int k;
 };
+
+/// How that kernel lays out operands in shared memory.
+struct UnalignedStaging {
+  static constexpr int depth = 128;
+  static constexpr int stages = 6;
+  static constexpr int most_threads = 288;
+
+  /// A line of terms, or of 16 rows, and the 16 bytes by which it may be off.
+  static constexpr int pitch(bool terms_adjacent) {
+    return (2 * (terms_adjacent ? depth : 16)) + 16;
+  }
+  static constexpr int operand_bytes(int rows, bool terms_adjacent, int terms) {
+    return (terms_adjacent ? rows : terms) * pitch(terms_adjacent);
+  }
+};
+
+/// Each operand has packed lines.
+struct UnalignedLaunch : TileWork {
+  numerics::Matrix<const std::uint16_t> a, b;
+  bool a_terms_adjacent, b_terms_adjacent;  ///< rather than rows
+  int k;
+  int b_offset, stage_bytes;
+};
+
+const void* unaligned_kernel_for(const UnalignedLaunch& launch);
 
 }  // namespace dlops::cuda::tensor

@@ -1,0 +1,109 @@
+// LogSoftmax along packed rows, in one launch.
+
+#include "core/lowering/log_softmax.hpp"
+#include "cuda/kernels.hpp"
+#include "cuda/lines/rows.cuh"
+
+namespace dlops::cuda {
+
+namespace {
+
+template <int Slots>
+__global__ void __launch_bounds__(max_threads_in_block)
+    log_softmax_rows_kernel(const __grid_constant__ numerics::LogSoftmaxProblem problem,
+                            RowPlan plan) {
+  const RowShare<Slots> share(plan);
+  const auto x = problem.x.line(share.line);
+  const numerics::MixedSink y{problem.y.line(share.line)};
+  await_inputs();
+  admit_next_kernel();
+  RowValues<Slots> logits;
+  const float largest = share.largest(x, logits);
+  const float log_sum = numerics::log(share.sum([&](int run) {
+    if (!share.holds()) logits = share.fetch(x, run, -numerics::infinity);
+    return share.each([&](int i) { return numerics::odds(logits.at[i], largest); });
+  }));
+  share.for_each_run([&](int run) {
+    if (!share.holds()) logits = share.fetch(x, run);
+    share.put(y, run,
+              [&](int i) { return numerics::log_probability(logits.at[i], largest, log_sum); });
+  });
+}
+
+template <int Slots>
+__global__ void __launch_bounds__(max_threads_in_block)
+    log_softmax_rows_backward_kernel(const __grid_constant__ numerics::LogSoftmaxGradient problem,
+                                     RowPlan plan) {
+  const RowShare<Slots> share(plan);
+  const auto y_line = problem.y.line(share.line);
+  const auto grad_y_line = problem.grad_y.line(share.line);
+  const numerics::MixedSink grad_x{problem.grad_x.line(share.line), problem.grad_x.accumulate};
+  await_inputs();
+  admit_next_kernel();
+  RowValues<Slots> y;
+  RowValues<Slots> grad_y;
+  if (share.holds()) y = share.fetch(y_line, 0);
+  const float sum = share.sum([&](int run) { return grad_y = share.fetch(grad_y_line, run); });
+  share.for_each_run([&](int run) {
+    if (!share.holds()) {
+      y = share.fetch(y_line, run);
+      grad_y = share.fetch(grad_y_line, run);
+    }
+    share.put(grad_x, run,
+              [&](int i) { return numerics::log_softmax_gradient(y.at[i], grad_y.at[i], sum); });
+  });
+}
+
+template <class Problem>
+void launch_rows(const Problem& problem, core::Workspace workspace) {
+  if (workspace.sizing()) return;
+  const CudaStream& stream = stream_of(workspace);
+  const numerics::LineShape& shape = problem.shape;
+  const RowPlan plan(shape, RowPlan::slots_for(shape.count, shape.length, stream.gpu));
+  with_slots(plan, [&](auto slots) {
+    if constexpr (std::is_same_v<Problem, numerics::LogSoftmaxProblem>) {
+      stream.launch(log_softmax_rows_kernel<slots()>, plan.blocks, plan.threads, problem, plan);
+    } else {
+      stream.launch(log_softmax_rows_backward_kernel<slots()>, plan.blocks, plan.threads, problem,
+                    plan);
+    }
+  });
+}
+
+template <class... Others>
+std::string_view why_not_rows(const Stream& stream, int axis, const Layout& first,
+                              const Others&... others) {
+  if (first.size(axis) < 2 || first.stride(axis) != 1 || (... || (others.stride(axis) != 1)))
+    return "it takes lines of at least two adjacent elements";
+  const std::int64_t rows = first.numel() / first.size(axis);
+  if (first.size(axis) > 1 << 16 && 2 * rows < stream_of(stream.state()).gpu.multiprocessors)
+    return "so few long lines are better shared among blocks";
+  return {};
+}
+
+}  // namespace
+
+void list_log_softmax_row_kernels(core::KernelList& kernels) {
+  auto forward = core::make_kernel<LogSoftmaxForward>(
+      "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxForward& op, core::Workspace space) {
+        core::lower(op, space, launch_rows<numerics::LogSoftmaxProblem>);
+      });
+  forward.refusal = [dtypes = forward.refusal](const LogSoftmaxForward& op, const Stream& stream) {
+    return core::first_reason(dtypes(op, stream), why_not_rows(stream, op.axis, op.x, op.y));
+  };
+  kernels.emplace_back(std::move(forward));
+
+  auto backward = core::make_kernel<LogSoftmaxBackward>(
+      "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxBackward& op, core::Workspace space) {
+        core::lower(op, space, launch_rows<numerics::LogSoftmaxGradient>);
+      });
+  backward.refusal = [dtypes = backward.refusal](const LogSoftmaxBackward& op,
+                                                 const Stream& stream) {
+    if (!op.grad_x.present()) return std::string_view("no gradient is wanted");
+    return core::first_reason(dtypes(op, stream),
+                              why_not_rows(stream, op.axis, op.y, op.grad_y, op.grad_x));
+  };
+  kernels.emplace_back(std::move(backward));
+}
+
+}  // namespace dlops::cuda

@@ -1,0 +1,213 @@
+#pragma once
+
+// How threads share packed rows. A *team*, some lanes of a warp or a whole block, takes one row. A
+// thread holds `Slots` elements at a time, which lie a warp or a team apart, so that any alignment
+// is coalesced. If that covers the row, it stays in registers between the passes over it. Otherwise
+// each warp takes several *runs* in a row, and later passes read them from the cache.
+
+#include "cuda/batch.cuh"
+#include "cuda/lines/pieces.hpp"
+
+namespace dlops::cuda {
+
+template <int Slots>
+struct RowValues {
+  float at[Slots];
+};
+
+struct RowPlan {
+  static constexpr int most_warps = max_threads_in_block / warp_threads;
+
+  /// Few slots keep a small problem's chains short, and many spread the cost of folding.
+  static int slots_for(std::int64_t count, std::int64_t length, const Gpu& gpu) {
+    if (length <= 8) return 1;
+    if (length <= 4 * warp_threads) return 4;
+    const bool is_small =
+        count * length <= std::int64_t{8 * max_threads_in_block} * gpu.multiprocessors;
+    if (is_small && length <= 8 * max_threads_in_block)
+      return length <= 4 * max_threads_in_block ? 4 : 8;
+    const std::int64_t eights = numerics::ceil_div(length, 8 * warp_threads);
+    return eights % 2 == 1 && eights <= 5 ? 8 : 16;
+  }
+
+  /// `cut_at`, a power of two, makes several rows of each line.
+  RowPlan(const numerics::LineShape& lines, int slots_each, int warp_limit = most_warps,
+          std::int64_t cut_at = 0)
+      : length(lines.length),
+        span(cut_at == 0 ? length : cut_at),
+        pieces(cut_at == 0 ? 1 : numerics::ceil_div(length, span)),
+        rows(lines.count * pieces),
+        slots(slots_each),
+        lanes(slots > 4 ? warp_threads
+                        : std::max(slots, power_of_two_for(numerics::ceil_div(span, slots),
+                                                           warp_threads))) {
+    const std::int64_t all_runs =
+        std::max<std::int64_t>(1, numerics::ceil_div(span, slots * warp_threads));
+    runs = power_of_two_for(numerics::ceil_div(all_runs, warp_limit), 1 << 30);
+    const auto warps = static_cast<int>(numerics::ceil_div(all_runs, runs));
+    by_block = warps > 1;
+    threads = by_block ? warps * warp_threads : 128;
+    blocks = by_block ? rows : numerics::ceil_div(rows, threads / lanes);
+  }
+
+  /// With nothing to keep for later, long lines can be cut, and a row gets only as many warps as it
+  /// takes to fill the GPU.
+  static RowPlan for_one_pass(const numerics::LineShape& lines, const Gpu& gpu) {
+    const std::int64_t span = piece_span(lines, gpu);
+    const std::int64_t rows = lines.count * numerics::ceil_div(lines.length, span);
+    return {lines, slots_for(lines.count, lines.length, gpu),
+            power_of_two_for(numerics::ceil_div(128 * gpu.multiprocessors, rows), most_warps),
+            span < lines.length ? span : 0};
+  }
+
+  std::int64_t length, span, pieces, rows, blocks;
+  int slots, lanes, runs, threads;
+  bool by_block;
+};
+
+/// Calls `action` with the plan's slots as a constant.
+template <class Action>
+void with_slots(const RowPlan& plan, const Action& action) {
+  if (plan.slots == 1) return action(std::integral_constant<int, 1>{});
+  if (plan.slots == 4) return action(std::integral_constant<int, 4>{});
+  if (plan.slots == 8) return action(std::integral_constant<int, 8>{});
+  action(std::integral_constant<int, 16>{});
+}
+
+template <class T>
+bool has_packed_lines(const numerics::Lines<T>& lines) {
+  return lines.steps.inner_axes == 0 && lines.steps.outer_stride == 1;
+}
+
+/// One thread's part of a row. Threads past the last row take that row again, with no elements, so
+/// that every shuffle has all its lanes.
+template <int Slots>
+class RowShare {
+ public:
+  using Values = RowValues<Slots>;
+
+  __device__ __forceinline__ explicit RowShare(const RowPlan& plan)
+      : lanes_(Slots > 4 ? warp_threads : plan.lanes), runs_(plan.runs), by_block_(plan.by_block) {
+    const int member = thread_index() & (lanes_ - 1);
+    const int warp = by_block_ ? thread_index() / warp_threads : 0;
+    row = by_block_ ? blockIdx.x : grid_thread_index() >> (__ffs(lanes_) - 1);
+    const bool exists = row < plan.rows;
+    line = row = min(row, plan.rows - 1);
+    const std::int64_t start = plan.pieces == 1 ? 0 : take_remainder(line, plan.pieces) * plan.span;
+    leads = exists && member == 0 && warp == 0;
+    first_ = start + (std::int64_t{warp} * runs_ * run_elements) + member;
+    // A team's warps never pass the end of a piece that is not the line's last.
+    left_ = exists ? plan.length - first_ : 0;
+    const std::int64_t needed = (plan.length - (first_ - member) + run_elements - 1) / run_elements;
+    if (runs_ > 1) own_runs_ = static_cast<int>(min(std::int64_t{runs_}, needed));
+  }
+
+  /// Whether one run is all, so that what it fetched is still there in the next pass.
+  [[nodiscard]] __device__ __forceinline__ bool holds() const { return runs_ == 1; }
+
+  template <class Body>
+  __device__ __forceinline__ void for_each_run(const Body& body) const {
+#pragma unroll 1
+    for (int run = 0; run < own_runs_; ++run) body(run);
+  }
+
+  /// The tree of `terms(run)` over the row, for each thread of the team. The whole block calls it.
+  template <class Terms>
+  __device__ __forceinline__ float sum(const Terms& terms) const {
+    float total = 0;
+    WarpTree<float, numerics::Add> tree;
+    for_each_run([&](int run) {
+      Values values = terms(run);
+      total = fold_interleaved<numerics::Add>(values.at, lanes_);
+      if (!holds()) tree.push(total);
+    });
+    if (!holds()) total = tree.total();
+    return (by_block_ ? fold_warps<numerics::Add>(total) : total) + 0.0F;
+  }
+
+  /// The m of a softmax. It leaves the last run in `logits`, with -∞ past the end.
+  __device__ __forceinline__ float largest(numerics::FloatAddress<const numerics::AnyFloat> from,
+                                           Values& logits) const {
+    // A NaN is passed over here, but makes the row's sum NaN.
+    const auto larger = [](float first, float second) { return fmaxf(first, second); };
+    float result = -numerics::infinity;
+    for_each_run([&](int run) {
+      logits = fetch(from, run, -numerics::infinity);
+#pragma unroll
+      for (const float logit : logits.at) result = larger(result, logit);
+    });
+    result = fold_lanes(result, lanes_, larger);
+    return (by_block_ ? fold_warps(result, -numerics::infinity, larger) : result) + 0.0F;
+  }
+
+  /// The slot's distance from the thread's first, or a number that is none if `position` is not in
+  /// this run.
+  [[nodiscard]] __device__ __forceinline__ int offset_of(std::int64_t position, int run) const {
+    const std::int64_t offset = position - first_ - (std::int64_t{run} * run_elements);
+    return offset >= 0 && offset < run_elements ? static_cast<int>(offset) : -1;
+  }
+  [[nodiscard]] __device__ __forceinline__ int offset(int slot) const { return slot * lanes_; }
+  [[nodiscard]] __device__ __forceinline__ bool has(int run, int slot) const {
+    const std::int64_t left = left_ - (std::int64_t{run} * run_elements);
+    return offset(slot) <
+           static_cast<int>(max(min(left, std::int64_t{run_elements}), std::int64_t{0}));
+  }
+
+  /// `from` is where the line starts.
+  __device__ __forceinline__ Values fetch(numerics::FloatAddress<const numerics::AnyFloat> from,
+                                          int run, float past_end = 0) const {
+    Values values;
+    numerics::with_float_type(from.dtype, [&](auto zero) {
+      using Stored = decltype(zero);
+      const Stored* const elements =
+          from.as<Stored>() + first_ + (std::int64_t{run} * run_elements);
+      const auto absent = round_to<Stored>(past_end);
+      Stored loaded[Slots];
+#pragma unroll
+      for (int i = 0; i < Slots; ++i) loaded[i] = has(run, i) ? elements[offset(i)] : absent;
+#pragma unroll
+      for (int i = 0; i < Slots; ++i) values.at[i] = widen(loaded[i]);
+    });
+    return values;
+  }
+
+  template <class Value>
+  static __device__ __forceinline__ Values each(const Value& value) {
+    Values values;
+#pragma unroll
+    for (int i = 0; i < Slots; ++i) values.at[i] = value(i);
+    return values;
+  }
+
+  /// Writes or adds `value(slot)`, which is called for every slot.
+  template <class Value>
+  __device__ __forceinline__ void put(const numerics::MixedSink& to, int run,
+                                      const Value& value) const {
+    Values values = each(value);
+    if (to.accumulate) {
+      const Values old = fetch(to.data, run);
+      values = each([&](int i) { return values.at[i] + old.at[i]; });
+    }
+    numerics::with_float_type(to.data.dtype, [&](auto zero) {
+      using Stored = decltype(zero);
+      Stored* const elements = to.data.as<Stored>() + first_ + (std::int64_t{run} * run_elements);
+#pragma unroll
+      for (int i = 0; i < Slots; ++i) {
+        if (has(run, i)) elements[offset(i)] = round_to<Stored>(values.at[i]);
+      }
+    });
+  }
+
+  std::int64_t row, line;
+  bool leads;  ///< true in one thread of each row
+
+ private:
+  static constexpr int run_elements = Slots * warp_threads;
+
+  int lanes_, runs_;
+  int own_runs_ = 1;
+  bool by_block_;
+  std::int64_t first_, left_;
+};
+
+}  // namespace dlops::cuda
