@@ -127,6 +127,15 @@ dlops_join(dlops_tests runtime.cpp
   tuning/every_op_test.cpp
   tuning/file_test.cpp
   tuning/known_faults_test.cpp)
+dlops_join(dlops_tests sizes.cpp
+  sizes/families.cpp
+  sizes/growth_test.cpp
+  sizes/huge.cpp
+  sizes/huge_elements_test.cpp
+  sizes/huge_embedding_test.cpp
+  sizes/huge_lines_test.cpp
+  sizes/huge_product_test.cpp
+  sizes/limit_test.cpp)
 dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops dlpack::dlpack)
 if(DLOPS_HAS_CUDA)
@@ -156,10 +165,11 @@ function(dlops_add_test area device)
 endfunction()
 
 foreach(area contract gemm dense lines loss update elementwise embedding lstm gradients core errors
-             pitfalls runtime)
+             pitfalls runtime sizes huge)
   dlops_add_test(${area} cpu)
   dlops_add_test(${area} gpu)
 endforeach()
+set_tests_properties(huge.cpu huge.gpu PROPERTIES SKIP_REGULAR_EXPRESSION "Huge test skipped")
 dlops_add_test(suite cpu)
 dlops_add_test(tuning cpu)
 dlops_add_test(cuda gpu)
