@@ -29,6 +29,15 @@ std::byte* align_callers_scratch(const Call& call, std::size_t bytes) {
   return static_cast<std::byte*>(std::align(scratch_alignment, bytes, start, size));
 }
 
+std::byte* scratch_of_stream(const Call& call, std::size_t bytes) {
+  detail::StreamState& stream = call.stream.state();
+  try {
+    return stream.scratch(stream.depth, bytes);
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(fmt::format("{}: no room for its scratch: {}", call.type.name, error.what()));
+  }
+}
+
 void record(const Call& call, const Selection& selection, Capture& capture) {
   const RunOptions options{selection.policy(),
                            capture.keeper.keep(std::string(call.options.kernel)),
@@ -55,7 +64,7 @@ void run_call(const Call& call) {
     record(call, selection, *stream.capture);
     return;
   }
-  if (bytes > 0 && !has_scratch) scratch = stream.scratch(stream.depth, bytes);
+  if (bytes > 0 && !has_scratch) scratch = scratch_of_stream(call, bytes);
   const auto launch = [&] { call.type.launch(kernel, call.op, call.stream, {scratch, bytes}); };
   // The ops that a kernel runs are verified as a part of it.
   const bool verifies =
@@ -70,10 +79,15 @@ bool supports_call(const Call& call) {
   math_of(call);
   try {
     const Selection selection(call);
-    return selection.first_fit() != nullptr &&
-           (call.options.scratch.data() == nullptr ||
-            call.options.scratch.size() >= with_room_to_align(selection.most_scratch_bytes()));
+    const AnyKernel* const kernel = selection.first_fit();
+    if (kernel == nullptr) return false;
+    // A kernel may find a problem too large only as it plans for it.
+    call.type.scratch_bytes(*kernel, call.op, call.stream);
+    return call.options.scratch.data() == nullptr ||
+           call.options.scratch.size() >= with_room_to_align(selection.most_scratch_bytes());
   } catch (const InvalidArgument&) {
+    return false;
+  } catch (const Unsupported&) {
     return false;
   }
 }

@@ -165,13 +165,29 @@ __device__ __forceinline__ float fold_interleaved(float (&values)[Count], int la
   return fold_lanes<Join>(value, Count);
 }
 
-/// The same for batches, and any number of lanes, which is also their step.
+/// The same for any number of lanes.
+template <class Join, int Count>
+__device__ __forceinline__ float fold_team(float (&values)[Count], int lanes) {
+  if (lanes >= Count) return fold_interleaved<Join>(values, lanes);
+#pragma unroll
+  for (int distance = 1; distance < Count / 2; distance *= 2) {
+    if (distance >= lanes) break;
+#pragma unroll
+    for (float& value : values) value = Join{}(value, __shfl_xor_sync(whole_warp, value, distance));
+  }
+#pragma unroll
+  for (int count = Count / 2; count > 0; count /= 2) {
+#pragma unroll
+    for (int pair = 0; pair < count; ++pair)
+      values[pair] = Join{}(values[2 * pair], values[(2 * pair) + 1]);
+  }
+  return values[0];
+}
+
+/// A team's lanes are also the step of its batches.
 template <class Join>
 __device__ __forceinline__ float fold_batches(BatchValues values, int lanes) {
-  if (lanes >= batch_size) return fold_interleaved<Join>(values.at, lanes);
-#pragma unroll
-  for (float& value : values.at) value = fold_lanes<Join>(value, lanes);
-  return fold_eight<Join>(values.at);
+  return fold_team<Join>(values.at, lanes);
 }
 
 }  // namespace dlops::cuda

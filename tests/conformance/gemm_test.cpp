@@ -102,8 +102,12 @@ void add_batches(Cases& cases, Rng& rng) {
                 .needs_product = false});
   }
   // The last has more batches than a CUDA grid has layers.
-  for (const Product& product :
-       {Product{0, 3, 4}, {3, 0, 4}, {3, 4, 5, {2, 0}}, {3, 4, 0, {2}}, {2, 1, 2, {66000}}}) {
+  for (const Product& product : {Product{0, 3, 4},
+                                 {3, 0, 4},
+                                 {3, 4, 5, {2, 0}},
+                                 {3, 4, 0, {2}},
+                                 {7, 5, 2, {16000}},
+                                 {2, 1, 2, {66000}}}) {
     add(cases, product);
   }
 }

@@ -25,7 +25,8 @@ inline constexpr std::array shapes_for_each_tile{
 
 /// Packed, these reach every way in which a GPU's threads share rows.
 inline constexpr std::array shapes_for_each_row_plan{
-    Dims{1001, 3},   // a lane for each element
+    Dims{1001, 3},   // a thread for each
+    Dims{90, 7},     // fewer lanes than each has elements
     Dims{37, 20},    // some lanes, with four each
     Dims{3, 200},    // several warps
     Dims{2, 4500},   // with eight each
@@ -33,9 +34,12 @@ inline constexpr std::array shapes_for_each_row_plan{
     Dims{1, 17000},  // in several runs, or in pieces
 };
 
-/// Too many rows to count as a small problem: a warp for each, with eight or sixteen elements a
-/// lane.
-inline constexpr std::array shapes_of_many_rows{Dims{5501, 201}, Dims{2801, 401}, Dims{1001, 1101}};
+/// Too many rows for a GPU to count the problem as small, so that a lane has eight or sixteen
+/// elements.
+inline std::vector<Dims> shapes_of_many_rows(const Stream& stream) {
+  if (stream.device() == Device::cpu()) return {};
+  return {{27001, 41}, {5501, 201}, {2801, 401}, {1001, 1101}, {140, 16500}};
+}
 
 /// A shape from which `shape` can be broadcast.
 inline Dims random_reduction(Rng& rng, const Dims& shape) {

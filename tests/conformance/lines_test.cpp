@@ -22,7 +22,7 @@ std::vector<Dims> line_shapes() {
 /// Draws a case from its shape and axis. `packed` tensors keep their strides in every layout.
 using BuildAlong = AnyOp (*)(Builder& builder, const Dims& shape, int axis, bool packed);
 
-Cases cases_along_an_axis(bool can_be_exact, BuildAlong build) {
+Cases cases_along_an_axis(const Stream& stream, bool can_be_exact, BuildAlong build) {
   Cases cases{can_be_exact};
   for (const Dims& shape : shapes_for_each_tile) {
     cases.add_essential(numel(shape) * element_cost,
@@ -33,8 +33,8 @@ Cases cases_along_an_axis(bool can_be_exact, BuildAlong build) {
   };
   for (const Dims& shape : shapes_for_each_row_plan)
     cases.add_essential(numel(shape) * element_cost, packed_rows(shape));
-  for (const Dims& shape : shapes_of_many_rows)
-    cases.add_huge(numel(shape) * element_cost, Numbers::real, 0, packed_rows(shape));
+  for (const Dims& shape : shapes_of_many_rows(stream))
+    cases.add(numel(shape) * element_cost, packed_rows(shape));
   for (const Dims& shape : {Dims{0, 4},
                             {2},
                             {9000, 2},
@@ -93,11 +93,11 @@ Sum sum_case(Builder& builder, const Dims& shape, const Dims& reduced, bool pack
 
 DEVICE_TEST_CASE("LogSoftmaxForward kernels keep their guarantees", "[conformance][lines]") {
   check_conformance<LogSoftmaxForward>(
-      stream, cases_along_an_axis(/*can_be_exact=*/false, log_softmax_case));
+      stream, cases_along_an_axis(stream, /*can_be_exact=*/false, log_softmax_case));
 }
 
 DEVICE_TEST_CASE("LogSoftmaxBackward kernels keep their guarantees", "[conformance][lines]") {
-  Cases cases = cases_along_an_axis(/*can_be_exact=*/false, log_softmax_gradient_case);
+  Cases cases = cases_along_an_axis(stream, /*can_be_exact=*/false, log_softmax_gradient_case);
   cases.add_essential(500 * element_cost, [](Builder& builder) {
     return LogSoftmaxBackward{.y = builder.input("y", {10, 50}, -8, 0),
                               .grad_y = builder.input("grad_y", {10, 50}),
@@ -107,13 +107,13 @@ DEVICE_TEST_CASE("LogSoftmaxBackward kernels keep their guarantees", "[conforman
 }
 
 DEVICE_TEST_CASE("Sum kernels keep their guarantees", "[conformance][lines]") {
-  Cases cases = cases_along_an_axis(
-      /*can_be_exact=*/true,
-      [](Builder& builder, const Dims& shape, int axis, bool packed) -> AnyOp {
-        Dims reduced = shape;
-        reduced[axis < 0 ? axis + shape.size() : axis] = 1;
-        return sum_case(builder, shape, reduced, packed);
-      });
+  Cases cases =
+      cases_along_an_axis(stream, /*can_be_exact=*/true,
+                          [](Builder& builder, const Dims& shape, int axis, bool packed) -> AnyOp {
+                            Dims reduced = shape;
+                            reduced[axis < 0 ? axis + shape.size() : axis] = 1;
+                            return sum_case(builder, shape, reduced, packed);
+                          });
   // Axes that cannot be merged, in long runs and in short; then no axes, and no terms.
   for (const auto& axes : {std::pair{Dims{3, 2, 700}, Dims{2, 1}},
                            {{40, 3, 5}, {3, 1}},

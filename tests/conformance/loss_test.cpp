@@ -128,8 +128,8 @@ DEVICE_TEST_CASE("CrossEntropy kernels keep their guarantees", "[conformance][lo
   };
   for (const Dims& shape : shapes_for_each_row_plan)
     cases.add_essential(numel(shape) * element_cost, one_hot(shape));
-  for (const Dims& shape : shapes_of_many_rows)
-    cases.add_huge(numel(shape) * element_cost, Numbers::real, 0, one_hot(shape));
+  for (const Dims& shape : shapes_of_many_rows(stream))
+    cases.add(numel(shape) * element_cost, one_hot(shape));
   check_conformance<CrossEntropy>(stream, cases);
 }
 

@@ -1,6 +1,7 @@
 // What the embedding ops decide from shapes alone: which calls they refuse, and their scratch.
 
 #include "support/errors.hpp"
+#include "support/phantoms.hpp"
 #include "support/settings.hpp"
 
 namespace dlops::test {
@@ -12,21 +13,6 @@ using enum DType;
 TensorView zeros(Stage& stage, const Dims& shape, DType dtype = f32) {
   return stage.update("tensor", Array{shape, dtype});
 }
-
-/// Disjoint views of any size with no memory behind them, for calls that run nothing.
-class Phantoms {
- public:
-  explicit Phantoms(const Stream& stream) : device_(stream.device()) {}
-
-  TensorView operator()(const Dims& shape, DType dtype = f32) {
-    address_ += std::uintptr_t{1} << 48;
-    return {reinterpret_cast<void*>(address_), dtype, Layout{shape}, device_};
-  }
-
- private:
-  Device device_;
-  std::uintptr_t address_ = 0;
-};
 
 DEVICE_TEST_CASE("EmbeddingForward and EmbeddingRenorm name a bad argument", "[embedding]") {
   using Op = EmbeddingForward;

@@ -13,9 +13,9 @@ namespace {
 
 using BuildOp = std::function<AnyOp(Stage&, Rng&)>;
 
-/// The planned one and nine tiles, each of which can also split the groups of terms.
-constexpr int unsplit_kernels = 10;
-constexpr int all_kernels = 19;
+/// The planned one and ten tiles, each of which can also split the groups of terms.
+constexpr int unsplit_kernels = 11;
+constexpr int all_kernels = 21;
 
 bool has_tensor_cores() {
   if (offers_hopper_math(gpu())) return true;
@@ -101,9 +101,11 @@ TEST_CASE("Operands at any alignment give the replay's bits", "[cuda][gpu][tiles
     }
     CHECK(check_against_replay(NarrowGemm{3, 1, 4131, flips, DType::f16}) == all_kernels);
   }
-  // So many blocks that each gets fewer warps, and then only one.
+  CHECK(check_against_replay(NarrowGemm{5, 3, 931, 1, DType::bf16, DType::f32, 0, 200}) ==
+        unsplit_kernels);
+  // So many blocks that each gets fewer warps.
   for (const std::int64_t k : {41, 9})
-    CHECK(check_against_replay(NarrowGemm{5, 3, k, 0, DType::bf16, DType::f32, 0, 1000}) ==
+    CHECK(check_against_replay(NarrowGemm{5, 3, k, 0, DType::bf16, DType::f32, 0, 100 * k}) ==
           unsplit_kernels);
 }
 
@@ -114,6 +116,9 @@ TEST_CASE("Tensor-core blocks that take many tiles give the replay's bits", "[cu
           unsplit_kernels);
   CHECK(check_against_replay(NarrowGemm{2201, 2311, 71, 1, DType::f16, DType::f16, 0.7}) ==
         unsplit_kernels);
+  // An operand that is turned, and two that are copied for the sake of their alignment.
+  CHECK(check_against_replay(NarrowGemm{1300, 24, 520, 0}) == unsplit_kernels);
+  CHECK(check_against_replay(NarrowGemm{1400, 1320, 1672}) == unsplit_kernels);
   CHECK(check_against_replay(NarrowGemm{8, 8, 8264, 2, DType::bf16, DType::f32, 0, 140}) ==
         all_kernels);
   CHECK(check_against_replay(NarrowGemm{200, 264, 8264, 1, DType::bf16, DType::f32, 0.7}) ==

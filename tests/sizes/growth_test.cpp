@@ -87,6 +87,17 @@ DEVICE_TEST_CASE("Scratch grows no faster than the work, up to an error that nam
   CHECK(ops.size() == std::variant_size_v<AnyOp>);
 }
 
+DEVICE_TEST_CASE("A batch that shares both operands takes no copy of them for each item",
+                 "[sizes]") {
+  Phantoms view{stream};
+  constexpr std::int64_t terms = 1 << 20;
+  const Gemm op{view({1, terms}, DType::bf16), view({terms, 1}, DType::bf16),
+                view({1 << 16, 1, 1})};
+  const RunOptions widened{.policy = Policy::Safe, .math = Math::ieee};
+  CHECK(explain(stream, op, widened).plan.starts_with("1 x 1 x"));
+  CHECK(scratch_bytes(stream, op, widened) < std::size_t{1} << 31);
+}
+
 DEVICE_TEST_CASE("An op whose scratch cannot be allocated says so before it reads anything",
                  "[sizes]") {
   const Stream team = with_threads(stream, 4);
@@ -96,7 +107,8 @@ DEVICE_TEST_CASE("An op whose scratch cannot be allocated says so before it read
     climb(team, family, axis, dtype, turns, [&](const Rung& rung) {
       if (rung.scratch < 1024.0 * mebibyte) return;
       ops.insert(name_of(rung.op));
-      check_throws<OutOfMemory>({"cannot allocate"}, [&] { run_any(team, rung.op, safe); });
+      check_throws<OutOfMemory>({name_of(rung.op), "scratch", "cannot allocate"},
+                                [&] { run_any(team, rung.op, safe); });
     });
   });
   // Copy, Fill and EmbeddingForward never take any.

@@ -60,10 +60,11 @@ TEST_CASE("A GPU product takes sizes up to its limits, and no more", "[sizes][gp
   const Stream stream{gpu()};
   Phantoms view{stream};
   const auto gemm = [&](std::int64_t batch, std::int64_t terms, DType dtype) {
-    return Gemm{view({batch, 1, terms}, dtype), view({batch, terms, 1}, dtype),
-                view({batch, 1, 1}, dtype)};
+    return Gemm{view({batch, 32, terms}, dtype), view({batch, terms, 32}, dtype),
+                view({batch, 32, 32}, dtype)};
   };
-  CHECK_NOTHROW(scratch_bytes(stream, gemm(two_to(31) - 1, 1, DType::f32), safe));
+  CHECK(supports(stream, gemm(two_to(31) - 1, 1, DType::f32), safe));
+  CHECK_FALSE(supports(stream, gemm(two_to(31), 1, DType::f32), safe));
   check_throws<Unsupported>({"2147483648", "2^31"},
                             [&] { run(stream, gemm(two_to(31), 1, DType::f32), safe); });
 

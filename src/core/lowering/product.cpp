@@ -111,9 +111,11 @@ void lower(const Gemm& op, Workspace workspace, const Multiply& multiply) {
     const BatchAxis next{op.c.size(axis), reads ? step_along(op.a, axis) : 0,
                          reads ? step_along(op.b, axis) : 0, step_along(op.c, axis)};
     if (next.size == 1) continue;
-    if (last == 0 && axes[0].size == 1 && next.b == 0) {
+    // Rows that repeat `a` would each be repacked, into far more scratch than `a` takes.
+    const bool repeats_rows = last == 0 && reads && next.a == 0;
+    if (last == 0 && axes[0].size == 1 && next.b == 0 && !repeats_rows) {
       axes[0] = next;
-    } else if (next.continues_into(axes[last])) {
+    } else if (next.continues_into(axes[last]) && !repeats_rows) {
       axes[last].size *= next.size;
     } else {
       axes[++last] = next;

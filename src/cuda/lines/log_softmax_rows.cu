@@ -8,44 +8,44 @@ namespace dlops::cuda {
 
 namespace {
 
-template <int Slots>
+template <class Share>
 __global__ void __launch_bounds__(max_threads_in_block)
     log_softmax_rows_kernel(const __grid_constant__ numerics::LogSoftmaxProblem problem,
                             RowPlan plan) {
-  const RowShare<Slots> share(plan);
+  const Share share(plan);
   const auto x = problem.x.line(share.line);
   const numerics::MixedSink y{problem.y.line(share.line)};
   await_inputs();
   admit_next_kernel();
-  RowValues<Slots> logits;
+  typename Share::Values logits;
   const float largest = share.largest(x, logits);
   const float log_sum = numerics::log(share.sum([&](int run) {
-    if (!share.holds()) logits = share.fetch(x, run, -numerics::infinity);
+    if (!Share::holds) logits = share.fetch(x, run, -numerics::infinity);
     return share.each([&](int i) { return numerics::odds(logits.at[i], largest); });
   }));
   share.for_each_run([&](int run) {
-    if (!share.holds()) logits = share.fetch(x, run);
+    if (!Share::holds) logits = share.fetch(x, run);
     share.put(y, run,
               [&](int i) { return numerics::log_probability(logits.at[i], largest, log_sum); });
   });
 }
 
-template <int Slots>
+template <class Share>
 __global__ void __launch_bounds__(max_threads_in_block)
     log_softmax_rows_backward_kernel(const __grid_constant__ numerics::LogSoftmaxGradient problem,
                                      RowPlan plan) {
-  const RowShare<Slots> share(plan);
+  const Share share(plan);
   const auto y_line = problem.y.line(share.line);
   const auto grad_y_line = problem.grad_y.line(share.line);
   const numerics::MixedSink grad_x{problem.grad_x.line(share.line), problem.grad_x.accumulate};
   await_inputs();
   admit_next_kernel();
-  RowValues<Slots> y;
-  RowValues<Slots> grad_y;
-  if (share.holds()) y = share.fetch(y_line, 0);
+  typename Share::Values y;
+  typename Share::Values grad_y;
+  if (Share::holds) y = share.fetch(y_line, 0);
   const float sum = share.sum([&](int run) { return grad_y = share.fetch(grad_y_line, run); });
   share.for_each_run([&](int run) {
-    if (!share.holds()) {
+    if (!Share::holds) {
       y = share.fetch(y_line, run);
       grad_y = share.fetch(grad_y_line, run);
     }
@@ -58,13 +58,12 @@ template <class Problem>
 void launch_rows(const Problem& problem, core::Workspace workspace) {
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
-  const numerics::LineShape& shape = problem.shape;
-  const RowPlan plan(shape, RowPlan::slots_for(shape.count, shape.length, stream.gpu));
-  with_slots(plan, [&](auto slots) {
+  const RowPlan plan = RowPlan::for_passes(problem.shape, stream.gpu);
+  with_share(plan, [&]<class Share>(std::type_identity<Share>) {
     if constexpr (std::is_same_v<Problem, numerics::LogSoftmaxProblem>) {
-      stream.launch(log_softmax_rows_kernel<slots()>, plan.blocks, plan.threads, problem, plan);
+      stream.launch(log_softmax_rows_kernel<Share>, plan.blocks, plan.threads, problem, plan);
     } else {
-      stream.launch(log_softmax_rows_backward_kernel<slots()>, plan.blocks, plan.threads, problem,
+      stream.launch(log_softmax_rows_backward_kernel<Share>, plan.blocks, plan.threads, problem,
                     plan);
     }
   });

@@ -19,15 +19,15 @@ struct RowPlan {
   static constexpr int most_warps = max_threads_in_block / warp_threads;
 
   /// Few slots keep a small problem's chains short, and many spread the cost of folding.
-  static int slots_for(std::int64_t count, std::int64_t length, const Gpu& gpu) {
-    if (length <= 8) return 1;
-    if (length <= 4 * warp_threads) return 4;
+  static int slots_for(const numerics::LineShape& lines, const Gpu& gpu,
+                       int warp_limit = most_warps) {
+    const auto [count, length, adjacent] = lines;
+    if (length <= warp_threads) return 4;
     const bool is_small =
         count * length <= std::int64_t{8 * max_threads_in_block} * gpu.multiprocessors;
-    if (is_small && length <= 8 * max_threads_in_block)
-      return length <= 4 * max_threads_in_block ? 4 : 8;
+    if (is_small && length <= 4 * warp_threads * warp_limit) return 4;
     const std::int64_t eights = numerics::ceil_div(length, 8 * warp_threads);
-    return eights % 2 == 1 && eights <= 5 ? 8 : 16;
+    return eights <= warp_limit && (is_small || (eights % 2 == 1 && eights <= 5)) ? 8 : 16;
   }
 
   /// `cut_at`, a power of two, makes several rows of each line.
@@ -38,9 +38,8 @@ struct RowPlan {
         pieces(cut_at == 0 ? 1 : numerics::ceil_div(length, span)),
         rows(lines.count * pieces),
         slots(slots_each),
-        lanes(slots > 4 ? warp_threads
-                        : std::max(slots, power_of_two_for(numerics::ceil_div(span, slots),
-                                                           warp_threads))) {
+        lanes(slots > 8 ? warp_threads
+                        : power_of_two_for(numerics::ceil_div(span, slots), warp_threads)) {
     const std::int64_t all_runs =
         std::max<std::int64_t>(1, numerics::ceil_div(span, slots * warp_threads));
     runs = power_of_two_for(numerics::ceil_div(all_runs, warp_limit), 1 << 30);
@@ -50,29 +49,28 @@ struct RowPlan {
     blocks = by_block ? rows : numerics::ceil_div(rows, threads / lanes);
   }
 
+  /// For several passes. Rows too long to hold get fewer warps if that lets more of them run at
+  /// once.
+  static RowPlan for_passes(const numerics::LineShape& lines, const Gpu& gpu) {
+    const bool streams =
+        lines.length > 16 * max_threads_in_block && lines.count > gpu.multiprocessors;
+    return {lines, slots_for(lines, gpu), streams ? most_warps / 2 : most_warps};
+  }
+
   /// With nothing to keep for later, long lines can be cut, and a row gets only as many warps as it
   /// takes to fill the GPU.
   static RowPlan for_one_pass(const numerics::LineShape& lines, const Gpu& gpu) {
     const std::int64_t span = piece_span(lines, gpu);
     const std::int64_t rows = lines.count * numerics::ceil_div(lines.length, span);
-    return {lines, slots_for(lines.count, lines.length, gpu),
-            power_of_two_for(numerics::ceil_div(128 * gpu.multiprocessors, rows), most_warps),
-            span < lines.length ? span : 0};
+    const int warps =
+        power_of_two_for(numerics::ceil_div(128 * gpu.multiprocessors, rows), most_warps);
+    return {lines, slots_for(lines, gpu, warps), warps, span < lines.length ? span : 0};
   }
 
   std::int64_t length, span, pieces, rows, blocks;
   int slots, lanes, runs, threads;
   bool by_block;
 };
-
-/// Calls `action` with the plan's slots as a constant.
-template <class Action>
-void with_slots(const RowPlan& plan, const Action& action) {
-  if (plan.slots == 1) return action(std::integral_constant<int, 1>{});
-  if (plan.slots == 4) return action(std::integral_constant<int, 4>{});
-  if (plan.slots == 8) return action(std::integral_constant<int, 8>{});
-  action(std::integral_constant<int, 16>{});
-}
 
 template <class T>
 bool has_packed_lines(const numerics::Lines<T>& lines) {
@@ -81,13 +79,15 @@ bool has_packed_lines(const numerics::Lines<T>& lines) {
 
 /// One thread's part of a row. Threads past the last row take that row again, with no elements, so
 /// that every shuffle has all its lanes.
-template <int Slots>
+template <int Slots, bool Holds>
 class RowShare {
  public:
   using Values = RowValues<Slots>;
 
   __device__ __forceinline__ explicit RowShare(const RowPlan& plan)
-      : lanes_(Slots > 4 ? warp_threads : plan.lanes), runs_(plan.runs), by_block_(plan.by_block) {
+      : lanes_(Slots > 8 ? warp_threads : plan.lanes),
+        runs_(Holds ? 1 : plan.runs),
+        by_block_(plan.by_block) {
     const int member = thread_index() & (lanes_ - 1);
     const int warp = by_block_ ? thread_index() / warp_threads : 0;
     row = by_block_ ? blockIdx.x : grid_thread_index() >> (__ffs(lanes_) - 1);
@@ -99,16 +99,20 @@ class RowShare {
     // A team's warps never pass the end of a piece that is not the line's last.
     left_ = exists ? plan.length - first_ : 0;
     const std::int64_t needed = (plan.length - (first_ - member) + run_elements - 1) / run_elements;
-    if (runs_ > 1) own_runs_ = static_cast<int>(min(std::int64_t{runs_}, needed));
+    if (!Holds) own_runs_ = static_cast<int>(min(std::int64_t{runs_}, needed));
   }
 
   /// Whether one run is all, so that what it fetched is still there in the next pass.
-  [[nodiscard]] __device__ __forceinline__ bool holds() const { return runs_ == 1; }
+  static constexpr bool holds = Holds;
 
   template <class Body>
   __device__ __forceinline__ void for_each_run(const Body& body) const {
+    if constexpr (Holds) {
+      body(0);
+    } else {
 #pragma unroll 1
-    for (int run = 0; run < own_runs_; ++run) body(run);
+      for (int run = 0; run < own_runs_; ++run) body(run);
+    }
   }
 
   /// The tree of `terms(run)` over the row, for each thread of the team. The whole block calls it.
@@ -118,10 +122,10 @@ class RowShare {
     WarpTree<float, numerics::Add> tree;
     for_each_run([&](int run) {
       Values values = terms(run);
-      total = fold_interleaved<numerics::Add>(values.at, lanes_);
-      if (!holds()) tree.push(total);
+      total = fold_team<numerics::Add>(values.at, lanes_);
+      if (runs_ > 1) tree.push(total);
     });
-    if (!holds()) total = tree.total();
+    if (runs_ > 1) total = tree.total();
     return (by_block_ ? fold_warps<numerics::Add>(total) : total) + 0.0F;
   }
 
@@ -209,5 +213,14 @@ class RowShare {
   bool by_block_;
   std::int64_t first_, left_;
 };
+
+/// Calls `action(std::type_identity<Share>)` for a plan whose slots are from `slots_for`.
+template <class Action>
+void with_share(const RowPlan& plan, const Action& action) {
+  if (plan.runs > 1) return action(std::type_identity<RowShare<16, false>>{});
+  if (plan.slots == 4) return action(std::type_identity<RowShare<4, true>>{});
+  if (plan.slots == 8) return action(std::type_identity<RowShare<8, true>>{});
+  action(std::type_identity<RowShare<16, true>>{});
+}
 
 }  // namespace dlops::cuda

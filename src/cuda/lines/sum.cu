@@ -8,11 +8,11 @@ namespace dlops::cuda {
 namespace {
 
 /// The sums of pieces go to `partials`.
-template <int Slots>
+template <class Share>
 __global__ void __launch_bounds__(max_threads_in_block)
     sum_rows_kernel(const __grid_constant__ numerics::SumProblem problem, RowPlan plan,
                     float* partials) {
-  const RowShare<Slots> share(plan);
+  const Share share(plan);
   const auto line = problem.x.line(share.line);
   await_inputs();
   admit_next_kernel();
@@ -28,14 +28,14 @@ __global__ void __launch_bounds__(max_threads_in_block)
 void sum_axes(const numerics::SumProblem& problem, core::Workspace workspace) {
   const numerics::LineShape& shape = problem.shape;
   // A tile's thread takes up to a batch alone, which beats sharing it.
-  if (shape.length != 1 && (shape.length <= batch_size || !has_packed_lines(problem.x)))
+  if (shape.length <= batch_size || !has_packed_lines(problem.x))
     return fold_lines(problem, SumFold{}, workspace);
   const CudaStream& stream = stream_of(workspace);
   const RowPlan plan = RowPlan::for_one_pass(shape, stream.gpu);
   float* const partials = plan.pieces > 1 ? workspace.take<float>(plan.rows) : nullptr;
   if (!workspace.sizing()) {
-    with_slots(plan, [&](auto slots) {
-      stream.launch(sum_rows_kernel<slots()>, plan.blocks, plan.threads, problem, plan, partials);
+    with_share(plan, [&]<class Share>(std::type_identity<Share>) {
+      stream.launch(sum_rows_kernel<Share>, plan.blocks, plan.threads, problem, plan, partials);
     });
   }
   if (plan.pieces == 1) return;

@@ -10,23 +10,23 @@ namespace {
 using numerics::CrossEntropyProblem;
 
 /// For labels without smoothing, where only the label's class has a share.
-template <int Slots>
+template <class Share>
 __global__ void __launch_bounds__(max_threads_in_block)
     one_hot_kernel(const __grid_constant__ CrossEntropyProblem problem, RowPlan plan,
                    const float* total_weight, Terms terms) {
-  const RowShare<Slots> share(plan);
+  const Share share(plan);
   const std::int64_t first = share.row * problem.classes;
   const auto logits = problem.logits + first;
   await_inputs();
   admit_next_kernel();
   const std::int64_t label = problem.label(share.row);
-  RowValues<Slots> values;
+  typename Share::Values values;
   const float largest = share.largest(logits, values);
   const bool counts = problem.counts(label);
   const float own_logit = counts && share.leads ? load<1>(logits + label).at[0] : 0.0F;
   const float own_share = counts ? problem.share(1.0F, problem.weight(label)) : 0.0F;
   const auto take_odds = [&](int run) {
-    if (!share.holds()) values = share.fetch(logits, run, -numerics::infinity);
+    if (!Share::holds) values = share.fetch(logits, run, -numerics::infinity);
     return values = share.each([&](int i) { return numerics::odds(values.at[i], largest); });
   };
   const float sum = share.sum(take_odds);
@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(max_threads_in_block)
   const float g = problem.reduction.upstream(share.row) * scale_of(problem, total_weight);
   const float shares_over_sum = (own_share + 0.0F) / sum;
   share.for_each_run([&](int run) {
-    if (!share.holds()) take_odds(run);
+    if (!Share::holds) take_odds(run);
     const int own = share.offset_of(label, run);
     share.put(problem.grad_logits + first, run, [&](int i) {
       const float of_class = share.offset(i) == own ? own_share : 0.0F;
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(max_threads_in_block)
     soft_target_kernel(const __grid_constant__ CrossEntropyProblem problem, RowPlan plan,
                        const float* total_weight, Terms terms) {
   using Values = RowValues<soft_slots>;
-  const RowShare<soft_slots> share(plan);
+  const RowShare<soft_slots, false> share(plan);
   const std::int64_t first = share.row * problem.classes;
   await_inputs();
   admit_next_kernel();
@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(max_threads_in_block)
   Values logits;
   const float largest = share.largest(problem.logits + first, logits);
   const auto fetch_logits = [&](int run) {
-    if (!share.holds()) logits = share.fetch(problem.logits + first, run, -numerics::infinity);
+    logits = share.fetch(problem.logits + first, run, -numerics::infinity);
   };
   const auto odds = [&](int i) { return numerics::odds(logits.at[i], largest); };
   const float sum = share.sum([&](int run) {
@@ -129,8 +129,9 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
                   passes.terms);
   };
   if (problem.rows > 0 && problem.is_one_hot()) {
-    const RowPlan plan(shape, RowPlan::slots_for(shape.count, shape.length, stream.gpu));
-    with_slots(plan, [&](auto slots) { launch(one_hot_kernel<slots()>, plan); });
+    const RowPlan plan = RowPlan::for_passes(shape, stream.gpu);
+    with_share(
+        plan, [&]<class Share>(std::type_identity<Share>) { launch(one_hot_kernel<Share>, plan); });
   } else if (problem.rows > 0) {
     launch(soft_target_kernel, RowPlan(shape, soft_slots));
   }

@@ -53,7 +53,13 @@ __global__ void __launch_bounds__(GridSum::threads)
     }
     return __builtin_bit_cast(Pair, float2{targets.label_weight(label), term(targets, row)});
   };
-  if (!sum.run<AddPairs>(weight_and_term, both)) return;
+  if (sum.count <= GridSum::threads) {
+    // A row for each thread, since a term waits for its label, and several would do so in turn.
+    both = thread_index() < sum.count ? weight_and_term(thread_index()) : 0;
+    both = fold_warps<AddPairs>(fold_lanes<AddPairs>(both, warp_threads));
+  } else if (!sum.run<AddPairs>(weight_and_term, both)) {
+    return;
+  }
   // A single block need not wait for `first_bad` to learn that all is well.
   const bool may_be_bad = __syncthreads_or(saw_bad ? 1 : 0) != 0 || gridDim.x > 1;
   if (threadIdx.x != 0) return;

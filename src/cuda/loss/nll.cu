@@ -31,11 +31,11 @@ __global__ void __launch_bounds__(max_threads_in_block)
 }
 
 /// The same for a gradient with packed rows.
-template <int Slots>
+template <class Share>
 __global__ void __launch_bounds__(max_threads_in_block)
     nll_rows_kernel(const __grid_constant__ numerics::NllProblem problem, RowPlan plan,
                     const float* total_weight, Terms terms) {
-  const RowShare<Slots> share(plan);
+  const Share share(plan);
   const numerics::MixedSink to{problem.grad_input.line(share.line), problem.grad_input.accumulate};
   await_inputs();
   admit_next_kernel();
@@ -64,7 +64,9 @@ void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
   };
   if (problem.rows > 0 && shape.length > 0 && has_packed_lines(problem.grad_input)) {
     const RowPlan plan = RowPlan::for_one_pass(shape, stream.gpu);
-    with_slots(plan, [&](auto slots) { launch(nll_rows_kernel<slots()>, plan); });
+    with_share(plan, [&]<class Share>(std::type_identity<Share>) {
+      launch(nll_rows_kernel<Share>, plan);
+    });
   } else if (problem.rows > 0) {
     with_tiles(shape, false, stream, [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
       launch(nll_kernel<Tile>, plan);

@@ -23,9 +23,10 @@ constexpr std::int64_t max_positions = std::numeric_limits<int>::max();
 /// Partial sums may take this much, or as much as the operands do.
 constexpr double always_affordable_floats = 1 << 24;
 
-/// The flat tiles are wide, so few rows suit them; otherwise stores should run along c's rows.
+/// The flat tiles are wide, so few rows suit them, and two of them beat a square one that is not
+/// full if the product is long. Otherwise stores should run along c's rows.
 bool should_transpose(const Product& product) {
-  if (std::min(product.m, product.n) <= 16) return product.n < product.m;
+  if (std::min(product.m, product.n) <= (product.k > 1024 ? 31 : 16)) return product.n < product.m;
   return std::abs(product.out.c.row_stride) < std::abs(product.out.c.column_stride);
 }
 
@@ -162,7 +163,8 @@ std::optional<Plan> plan_with(const Strategy& strategy, const Product& product, 
 
 const Plan& best_plan(const Product& product, const Gpu& gpu) {
   const Shape shape = shape_of(product, gpu);
-  return recent_plan(shape, {shape.m, shape.n, shape.k, shape.batch}, [&] { return search(shape, gpu); });
+  return recent_plan(shape, {shape.m, shape.n, shape.k, shape.batch},
+                     [&] { return search(shape, gpu); });
 }
 
 }  // namespace dlops::cuda

@@ -96,9 +96,9 @@ __global__ void __launch_bounds__(repack_threads)
 }
 
 /// Points `operand` at its copy. What a batch shares is copied once.
-Repacking plan_repacking(Operand& operand, std::int64_t rows, const numerics::MixedProduct& product,
+Repacking plan_repacking(Operand& operand, OperandCopy how, std::int64_t rows, const numerics::MixedProduct& product,
                          DType dtype, int copies, core::Workspace& workspace) {
-  const bool along_terms = runs_along_terms(operand);
+  const bool along_terms = how == OperandCopy::along_terms;
   const std::int64_t length = along_terms ? product.k : rows;
   const std::int64_t lines = along_terms ? rows : product.k;
   const std::int64_t inner = operand.inner_batch_stride == 0 ? 1 : product.inner_batch;
@@ -123,10 +123,10 @@ Repacking plan_repacking(Operand& operand, std::int64_t rows, const numerics::Mi
 
 }  // namespace
 
-void repack_operands(numerics::MixedProduct& product, DType dtype, bool of_a, bool of_b,
+void repack_operands(numerics::MixedProduct& product, DType dtype, OperandCopy of_a, OperandCopy of_b,
                      core::Workspace& workspace) {
-  const auto repacking_of = [&](bool wanted, Operand& operand, std::int64_t rows) {
-    return wanted ? plan_repacking(operand, rows, product, dtype, 1, workspace) : Repacking{};
+  const auto repacking_of = [&](OperandCopy how, Operand& operand, std::int64_t rows) {
+    return how != OperandCopy::none ? plan_repacking(operand, how, rows, product, dtype, 1, workspace) : Repacking{};
   };
   const Repacking a = repacking_of(of_a, product.a, product.m);
   const Repacking b = repacking_of(of_b, product.b, product.n);
@@ -137,9 +137,9 @@ void repack_operands(numerics::MixedProduct& product, DType dtype, bool of_a, bo
 
 void split_operands(numerics::MixedProduct& product, int* is_unfit, core::Workspace& workspace) {
   const Repacking a =
-      plan_repacking(product.a, product.m, product, DType::bf16, split_planes, workspace);
+      plan_repacking(product.a, plain_copy(product.a), product.m, product, DType::bf16, split_planes, workspace);
   const Repacking b =
-      plan_repacking(product.b, product.n, product, DType::bf16, split_planes, workspace);
+      plan_repacking(product.b, plain_copy(product.b), product.n, product, DType::bf16, split_planes, workspace);
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
   stream.launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b, is_unfit);

@@ -1,7 +1,7 @@
-// For matrices so small that a tile would be mostly empty, in a batch of any size. A thread takes
-// one result, whose terms are one chain.
+// For matrices so small that a tile would be mostly empty, in a batch of any size. A thread takes a
+// few results of one column, whose terms are one chain.
 
-#include "cuda/product/finish_element.cuh"
+#include "cuda/device.cuh"
 #include "cuda/product/gemm.hpp"
 
 namespace dlops::cuda {
@@ -10,57 +10,60 @@ namespace {
 
 constexpr int tiny_threads = 128;
 
+template <int Rows>
 __global__ void __launch_bounds__(tiny_threads)
-    tiny_kernel(const __grid_constant__ numerics::MixedProduct product) {
+    tiny_kernel(const __grid_constant__ numerics::Product product) {
   std::int64_t outer = grid_thread_index();
   const std::int64_t column = take_remainder(outer, product.n);
-  const std::int64_t row = take_remainder(outer, product.m);
+  const std::int64_t top = Rows * take_remainder(outer, (product.m + Rows - 1) / Rows);
   const std::int64_t inner = take_remainder(outer, product.inner_batch);
-  const float* const a = product.a.item(outer, inner).at(row, 0).as();
-  const float* const b = product.b.item(outer, inner).at(column, 0).as();
-  const auto to = product.out.c.item(outer, inner).at(row, column);
-  await_inputs(a, b);
+  const int rows = static_cast<int>(min(product.m - top, std::int64_t{Rows}));
+  const float* a = product.a.item(outer, inner).at(top, 0);
+  const float* b = product.b.item(outer, inner).at(column, 0);
+  float* to = product.out.c.item(outer, inner).at(top, column);
+  await_inputs(a, b, to);
   admit_next_kernel();
   if (outer >= product.outer_batch) return;
 
-  constexpr int batch = 8;  // of loads in flight
-  float sum = 0;
-#pragma unroll 1
-  for (int first = 0; first < product.k; first += batch) {
-    float from_a[batch];
-    float from_b[batch];
+  float sums[Rows] = {};
+#pragma unroll(Rows == 1 ? 16 : 4)
+  for (int term = 0; term < static_cast<int>(product.k); ++term) {
 #pragma unroll
-    for (int i = 0; i < batch; ++i) {
-      const bool exists = first + i < product.k;
-      from_a[i] = exists ? a[(first + i) * product.a.column_stride] : 0.0F;
-      from_b[i] = exists ? b[(first + i) * product.b.column_stride] : 0.0F;
-    }
-#pragma unroll
-    for (int i = 0; i < batch; ++i) sum = numerics::fma(from_a[i], from_b[i], sum);
+    for (int i = 0; i < Rows; ++i)
+      sums[i] = numerics::fma(a[min(i, rows - 1) * product.a.row_stride], *b, sums[i]);
+    a += product.a.column_stride;
+    b += product.b.column_stride;
   }
-  finish_element(product.out, to, row, column, sum);
+  const numerics::Epilogue& out = product.out;
+#pragma unroll 1
+  for (int row = 0; row < rows; ++row, to += out.c.row_stride) {
+    const float z = out.preactivate(sums[0], to, top + row, column);
+    if (out.preactivation.data != nullptr) out.preactivation(top + row, column) = z;
+    *to = out.activation == Activation::none ? z : numerics::activate(out.activation, z);
+#pragma unroll
+    for (int i = 1; i < Rows; ++i) sums[i - 1] = sums[i];
+  }
 }
 
 }  // namespace
 
 bool is_tiny_product(const numerics::Product& product) {
   constexpr std::int64_t most_work = 8192;  // in terms, of which a result's own cost is about ten
-  // Alone, a product is waited for, and a tile fetches its terms all at once.
-  const std::int64_t most_terms = product.batch() < 256 ? 24 : 64;
+  // A small batch is waited for, and a tile fetches its terms all at once.
+  const std::int64_t most_terms =
+      std::clamp<std::int64_t>(product.batch() / 8, 16, numerics::chain_terms);
   return product.k <= most_terms && product.m * product.n <= most_work / (product.k + 10);
 }
 
-void multiply_tiny(const numerics::Product& given, const core::Workspace& workspace) {
+void multiply_tiny(const numerics::Product& product, const core::Workspace& workspace) {
   if (workspace.sizing()) return;
-  const auto& out = given.out;
-  const numerics::MixedProduct product{
-      given.m,           given.n,
-      given.k,           given.outer_batch,
-      given.inner_batch, given.a,
-      given.b,           {out.c, out.bias, out.preactivation, out.alpha, out.beta, out.activation}};
-  stream_of(workspace).launch(
-      tiny_kernel, numerics::ceil_div(product.batch() * product.m * product.n, tiny_threads),
-      tiny_threads, product);
+  const CudaStream& stream = stream_of(workspace);
+  const std::int64_t columns = product.batch() * product.n;
+  const bool fills_gpu = columns * product.m > std::int64_t{4096} * stream.gpu.multiprocessors;
+  const int rows = fills_gpu && product.m >= 3 ? 4 : 1;
+  stream.launch(rows == 4 ? tiny_kernel<4> : tiny_kernel<1>,
+                numerics::ceil_div(columns * numerics::ceil_div(product.m, rows), tiny_threads),
+                tiny_threads, product);
 }
 
 }  // namespace dlops::cuda

@@ -22,21 +22,22 @@ struct TileTimes {
 };
 
 // The constants are what benchmarks/fit_tensor_costs.py prints.
-constexpr double load = 1.496;
-constexpr double finishing = 1041;
-constexpr double finishing_float = 0.6017;
-constexpr double copying = 1500;
-constexpr double copying_factor = 0.16;
+constexpr double load = 1.429;
+constexpr double finishing = 1082;
+constexpr double finishing_float = 0.4293;
+constexpr double copying = 1312;
+constexpr double copying_factor = 0.1621;
 constexpr std::array tile_times{
-    TileTimes{Instruction::wgmma, 128, 256, 1360, 0.1109, 553.3, 2363, 5311, 0.5, 0.5, 1.5, 0.05},
-    TileTimes{Instruction::wgmma, 128, 192, 1773, 0.07884, 416.2, 1686, 4063, 0.5, 0.5, 1.5, 0.05},
-    TileTimes{Instruction::wgmma, 128, 128, 1930, 15.7, 286.7, 1223, 2970, 0.5, 0.5, 1.5, 0.05},
-    TileTimes{Instruction::wgmma, 64, 128, 1707, 67.91, 120.9, 1142, 2758, 0.5, 0.5, 1.5, 0.05},
-    TileTimes{Instruction::wgmma, 64, 64, 1820, 71, 78.11, 805.7, 1762, 0.5, 0.5, 1.5, 0.05},
-    TileTimes{Instruction::mma, 128, 128, 2242, 170.4, 1102, 1849, 5359, 0.5, 0.5, 0.5, 0.005},
-    TileTimes{Instruction::mma, 32, 64, 2496, 180.5, 171.6, 638.1, 1092, 0.5, 0.5, 0.5, 0.005},
-    TileTimes{Instruction::mma, 16, 32, 2542, 52.03, 100.9, 634.1, 1262, 0.5, 0.5, 0.5, 0.005},
-    TileTimes{Instruction::unaligned, 16, 8, 1500, 40, 60, 200, 200, 0.5, 0.5, 0.1, 0.001}};
+TileTimes{Instruction::wgmma, 128, 256, 1.088, 0.1026, 539.5, 2612, 3837, 0.8791, 1.031, 0.184, 0.08533},
+TileTimes{Instruction::wgmma, 128, 192, 423.7, 0.07226, 396.2, 1969, 3037, 0.7414, 0.8152, 0.6034, 0.07974},
+TileTimes{Instruction::wgmma, 128, 128, 803.2, 0.03614, 268.5, 1362, 2255, 0.585, 0.6925, 0.8275, 0.06775},
+TileTimes{Instruction::wgmma, 64, 128, 914.1, 12.23, 123.9, 1074, 1995, 0.6793, 0.9441, 0.7214, 0.0533},
+TileTimes{Instruction::wgmma, 64, 64, 952.3, 56.52, 60.89, 767.5, 1336, 0.4141, 0.978, 0.9209, 0.03342},
+TileTimes{Instruction::mma, 128, 128, 0.4348, 462, 670.9, 2431, 4639, 3.425, 2.54, 0.002018, 0.0001299},
+TileTimes{Instruction::mma, 32, 64, 1451, 174.5, 154.2, 500.7, 875.1, 1.768, 1.576, 0.3602, 0.003499},
+TileTimes{Instruction::mma, 16, 32, 1542, 44.19, 83.95, 578.5, 1035, 1.277, 0.9763, 0.6846, 0.004322},
+TileTimes{Instruction::gathered, 16, 8, 982.8, 473.4, 78.36, 134.5, 120.4, 4.664, 1.914, 0.004503, 0.02052},
+TileTimes{Instruction::relayed, 16, 8, 0.8799, 39.31, 115.3, 1867, 1939, 2.988, 0.8561, 1.296, 0.01246}};
 
 }  // namespace
 
@@ -79,7 +80,8 @@ double nanoseconds(const Plan& plan, const numerics::MixedProduct& product, cons
   const auto cubed = [](double time) { return time * time * time; };
   return cost.start + std::cbrt(cubed(computing + storing) + cubed(fetching) + cubed(loading)) +
          (plan.splits ? finishing + (sums * finishing_float) : 0) +
-         (copied_rows > 0 ? copying + (shared_out(copied_rows * real(product.k)) * copying_factor) : 0);
+         (copied_rows > 0 ? copying + (shared_out(copied_rows * real(product.k)) * copying_factor)
+                          : 0);
 }
 
 }  // namespace dlops::cuda::tensor

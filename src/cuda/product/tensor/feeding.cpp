@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::int64_t cache_line_factors = 64;
 constexpr std::int64_t least_partners = 10;
+constexpr std::int64_t least_turned_terms = 512;
 constexpr double least_steps = 24;
 
 /// `partners` is how many tiles read each of the operand's elements.
@@ -16,7 +17,7 @@ Feed feed_of(const Operand& operand, std::int64_t rows, int tile_rows, std::int6
   const std::int64_t terms = product.k;
   const Instruction instruction = plan.kernel->instruction;
   Feed feed{};
-  if (instruction == Instruction::unaligned) {
+  if (is_raw(*plan.kernel)) {
     feed.along_terms = has_packed_terms(operand, rows, terms);
     feed.is_copied = !feed.along_terms && rows > 1 && operand.row_stride != 1;
   } else {
@@ -25,6 +26,11 @@ Feed feed_of(const Operand& operand, std::int64_t rows, int tile_rows, std::int6
   }
   feed.is_copied = feed.is_copied || operand.data.dtype != product.factors;
   if (feed.is_copied) feed.along_terms = runs_along_terms(operand);
+  // Many blocks that all read the same short lines queue for them, so such an operand is turned.
+  if (instruction == Instruction::wgmma && !feed.along_terms && rows < cache_line_factors &&
+      partners >= least_partners && terms >= least_turned_terms) {
+    feed.is_copied = feed.along_terms = true;
+  }
 
   const std::int64_t length = feed.along_terms ? terms : rows;
   const std::int64_t own_rows = std::min<std::int64_t>(rows, tile_rows);

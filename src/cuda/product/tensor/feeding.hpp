@@ -13,6 +13,11 @@ bool has_aligned_rows(const Operand& matrix, std::int64_t rows, std::int64_t col
 bool has_packed_terms(const Operand& operand, std::int64_t rows, std::int64_t terms);
 
 struct Feed {
+  [[nodiscard]] OperandCopy copy() const {
+    if (!is_copied) return OperandCopy::none;
+    return along_terms ? OperandCopy::along_terms : OperandCopy::along_rows;
+  }
+
   bool is_copied;
   /// What a tile reads in a step: a line for each of its rows, or lines of up to 64 rows for each
   /// term.

@@ -38,33 +38,33 @@ void launch_mma(const MixedProduct& product, const TileKernel& kernel, const Til
                 stream.gpu.spreading_shared_bytes(kernel.shared_bytes, work.units), arguments);
 }
 
-void launch_unaligned(const MixedProduct& product, const TileWork& work, const CudaStream& stream) {
-  using Staging = UnalignedStaging;
-  const TileKernel& tile = unaligned_tile;
+void launch_raw(const MixedProduct& product, const TileKernel& tile, const TileWork& work,
+                const CudaStream& stream) {
   const bool a_adjacent = has_packed_terms(product.a, product.m, product.k);
   const bool b_adjacent = has_packed_terms(product.b, product.n, product.k);
-  const auto terms =
-      static_cast<int>(std::min<std::int64_t>(numerics::round_up(product.k, 16), Staging::depth));
-  const int a_bytes = Staging::operand_bytes(tile.rows, a_adjacent, terms);
-  UnalignedLaunch launch{work,
-                         product.a.as<std::uint16_t>(),
-                         product.b.as<std::uint16_t>(),
-                         a_adjacent,
-                         b_adjacent,
-                         static_cast<int>(product.k),
-                         a_bytes,
-                         a_bytes + Staging::operand_bytes(tile.columns, b_adjacent, terms)};
-  const auto stages = static_cast<int>(
-      std::min<std::int64_t>(ceil_div(product.k, Staging::depth), Staging::stages));
-  // Many warps fetch sooner, but leave room for fewer blocks.
-  const bool is_crowded = work.units > 6U * stream.gpu.multiprocessors;
-  const int threads = is_crowded ? (terms <= 32 ? 32 : 128) : Staging::most_threads;
-  const int bytes = stages * launch.stage_bytes;
+  const auto terms = static_cast<int>(
+      std::min<std::int64_t>(numerics::round_up(product.k, 16), RawStaging::depth));
+  const int a_bytes = RawStaging::operand_bytes(tile.rows, a_adjacent, terms);
+  RawLaunch launch{work,
+                   product.a.as<std::uint16_t>(),
+                   product.b.as<std::uint16_t>(),
+                   static_cast<int>(product.k),
+                   a_bytes,
+                   a_bytes + RawStaging::operand_bytes(tile.columns, b_adjacent, terms)};
+  int threads = RawStaging::relay_threads;
+  int bytes = launch.stage_bytes;
+  if (tile.instruction == Instruction::relayed) {
+    bytes = RawStaging::gathered_bytes + (RawStaging::stages * bytes);
+  } else {
+    // Many warps finish a block sooner, but leave room for fewer.
+    const std::int64_t blocks_each = ceil_div(work.units, stream.gpu.multiprocessors);
+    const std::int64_t warps =
+        std::clamp<std::int64_t>(32 / blocks_each, 1, RawStaging::copiers / 32);
+    threads = 32 * static_cast<int>(warps);
+  }
   void* arguments[] = {&launch};
-  stream.launch(
-      unaligned_kernel_for(launch), CudaStream::grid_of(work.units), threads,
-      is_crowded || stages == 1 ? bytes : stream.gpu.spreading_shared_bytes(bytes, work.units),
-      arguments);
+  stream.launch(raw_kernel_for(tile.instruction, a_adjacent, b_adjacent),
+                CudaStream::grid_of(work.units), threads, stream.gpu.spreading_shared_bytes(bytes, work.units), arguments);
 }
 
 void launch_tiles(const MixedProduct& product, const TileKernel& kernel, std::int64_t group_stride,
@@ -73,8 +73,7 @@ void launch_tiles(const MixedProduct& product, const TileKernel& kernel, std::in
   if (kernel.instruction == Instruction::wgmma)
     return launch_wgmma(product, kernel, work, workspace);
   if (workspace.sizing()) return;
-  if (kernel.instruction == Instruction::unaligned)
-    return launch_unaligned(product, work, stream_of(workspace));
+  if (is_raw(kernel)) return launch_raw(product, kernel, work, stream_of(workspace));
   launch_mma(product, kernel, work, stream_of(workspace));
 }
 
@@ -101,7 +100,7 @@ void multiply(const MixedProduct& given, const Plan& plan, core::Workspace works
   MixedProduct product = plan.orient(given);
   if (product.k > 0) {
     const Feeding feeding = feeding_of(plan, product, stream_of(workspace).gpu);
-    repack_operands(product, product.factors, feeding.a.is_copied, feeding.b.is_copied, workspace);
+    repack_operands(product, product.factors, feeding.a.copy(), feeding.b.copy(), workspace);
     if (!plan.splits) return launch_tiles(product, *plan.kernel, 0, workspace);
   }
   const GroupSums sums(product, group_count(product), workspace);

@@ -41,7 +41,8 @@ Plan search(const MixedProduct& given, const Gpu& gpu) {
 std::span<const TileKernel> tile_kernels() {
   static const std::vector<TileKernel> all = [] {
     std::vector<TileKernel> kernels;
-    for (const auto some : {wgmma_kernels(), mma_kernels(), std::span(&unaligned_tile, 1)})
+    for (const auto some :
+         {wgmma_kernels(), mma_kernels(), std::span<const TileKernel>(raw_kernels)})
       kernels.insert(kernels.end(), some.begin(), some.end());
     return kernels;
   }();
@@ -49,7 +50,7 @@ std::span<const TileKernel> tile_kernels() {
 }
 
 MixedProduct Plan::orient(const MixedProduct& product) const {
-  if (kernel->instruction != Instruction::unaligned) return oriented(product);
+  if (!is_raw(*kernel)) return oriented(product);
   const MixedProduct turned = product.transposed();
   const auto tiles = [&](const MixedProduct& each) {
     return tile_count(kernel->rows, kernel->columns, each);
@@ -58,7 +59,7 @@ MixedProduct Plan::orient(const MixedProduct& product) const {
 }
 
 std::string Plan::name() const {
-  constexpr std::array instructions{"wgmma", "mma", "unaligned"};
+  constexpr std::array instructions{"wgmma", "mma", "gathered", "relayed"};
   return fmt::format("{}.{}x{}{}", instructions.at(static_cast<std::size_t>(kernel->instruction)),
                      kernel->rows, kernel->columns, splits ? ".groups" : "");
 }
@@ -97,9 +98,19 @@ Plan best_plan(const MixedProduct& given, const Gpu& gpu) {
     const bool descends = operand.inner_batch_stride < 0 || operand.outer_batch_stride < 0;
     return operand.data.dtype != factors ? 0 : (others % 8 != 0 || descends ? 1 : 2);
   };
-  const std::array<std::int64_t, 13> key{
-      m, n, k, given.batch(), a.row_stride, a.column_stride, b.row_stride, b.column_stride,
-      out.c.row_stride, out.c.column_stride, kind_of(a), kind_of(b), gpu.index + 1};
+  const std::array<std::int64_t, 13> key{m,
+                                         n,
+                                         k,
+                                         given.batch(),
+                                         a.row_stride,
+                                         a.column_stride,
+                                         b.row_stride,
+                                         b.column_stride,
+                                         out.c.row_stride,
+                                         out.c.column_stride,
+                                         kind_of(a),
+                                         kind_of(b),
+                                         gpu.index + 1};
   return recent_plan(key, {m, n, k, given.batch()}, [&] { return search(given, gpu); });
 }
 

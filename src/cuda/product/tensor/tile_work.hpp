@@ -23,7 +23,9 @@ inline constexpr int outbox_bytes = warp_rows * strip_columns * 4;
 enum class Instruction : std::uint8_t {
   wgmma,
   mma,
-  unaligned,  ///< `mma` too, on operands that need not be aligned
+  // `mma` too, on operands that need not be aligned: for short chains, and for long ones.
+  gathered,
+  relayed,
 };
 
 struct TileKernel {
@@ -37,8 +39,13 @@ struct TileKernel {
 /// Each from the largest tile down.
 std::span<const TileKernel> wgmma_kernels();
 std::span<const TileKernel> mma_kernels();
-/// Its threads and its function depend on the launch.
-inline constexpr TileKernel unaligned_tile{Instruction::unaligned, 16, 8, 0, 0, nullptr};
+/// Their threads and their functions depend on the launch.
+inline constexpr TileKernel raw_kernels[] = {{Instruction::gathered, 16, 8, 0, 0, nullptr},
+                                             {Instruction::relayed, 16, 8, 0, 0, nullptr}};
+
+constexpr bool is_raw(const TileKernel& kernel) {
+  return kernel.instruction >= Instruction::gathered;
+}
 
 enum class Store : std::uint8_t {
   narrow,  ///< 16 bits, in rows that are aligned to 16 bytes
@@ -64,11 +71,15 @@ struct MmaLaunch : TileWork {
   int k;
 };
 
-/// How that kernel lays out operands in shared memory.
-struct UnalignedStaging {
+/// How the raw kernels lay out operands in shared memory.
+struct RawStaging {
   static constexpr int depth = 128;
   static constexpr int stages = 6;
-  static constexpr int most_threads = 288;
+  /// One for each piece of an operand's stage.
+  static constexpr int copiers = 3 * depth;
+  static constexpr int first_copier = 32 * (1 + (depth / 16));
+  static constexpr int relay_threads = first_copier + copiers;
+  static constexpr int gathered_bytes = 2 * 2 * (16 + 8) * depth;
 
   /// A line of terms, or of 16 rows, and the 16 bytes by which it may be off.
   static constexpr int pitch(bool terms_adjacent) {
@@ -80,13 +91,12 @@ struct UnalignedStaging {
 };
 
 /// Each operand has packed lines.
-struct UnalignedLaunch : TileWork {
+struct RawLaunch : TileWork {
   numerics::Matrix<const std::uint16_t> a, b;
-  bool a_terms_adjacent, b_terms_adjacent;  ///< rather than rows
   int k;
   int b_offset, stage_bytes;
 };
 
-const void* unaligned_kernel_for(const UnalignedLaunch& launch);
+const void* raw_kernel_for(Instruction instruction, bool a_terms_adjacent, bool b_terms_adjacent);
 
 }  // namespace dlops::cuda::tensor
