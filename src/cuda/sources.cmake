@@ -51,18 +51,6 @@ dlops_join(dlops cuda_lines.cu
   cuda/loss/cross_entropy.cu
   cuda/loss/nll.cu)
 
-# wgmma exists only on sm_90a. Every build has it, so that one for 80 or later gives a Hopper GPU
-# all its kernels.
-add_library(dlops_hopper OBJECT)
-dlops_join(dlops_hopper wgmma.cu
-  cuda/product/hopper/split_kernel.cu cuda/product/hopper/tile_kernel.cu)
-set_target_properties(dlops_hopper PROPERTIES
-  CUDA_ARCHITECTURES OFF CUDA_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
-target_compile_options(dlops_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
-target_include_directories(dlops_hopper PRIVATE . ../include)
-dlops_compile_options(dlops_hopper)
-target_sources(dlops PRIVATE $<TARGET_OBJECTS:dlops_hopper>)
-
 set(host_sources
   cuda/backend.cpp
   cuda/embedding/kernels.cpp
@@ -90,6 +78,24 @@ set(host_sources
 # The static runtime opens the driver only when asked, so the library loads without one.
 set_target_properties(dlops PROPERTIES CUDA_RUNTIME_LIBRARY Static)
 target_link_libraries(dlops PRIVATE CUDA::cudart_static)
+
+# wgmma exists only on sm_90a. Every build for 80 or later has it, so that a Hopper GPU gets all its
+# kernels.
+set(from_ampere_on ${CMAKE_CUDA_ARCHITECTURES})
+list(FILTER from_ampere_on EXCLUDE REGEX "^[5-7][0-9](-|$)")
+if(NOT "${from_ampere_on}" STREQUAL "")
+  add_library(dlops_hopper OBJECT)
+  dlops_join(dlops_hopper wgmma.cu
+    cuda/product/hopper/split_kernel.cu cuda/product/hopper/tile_kernel.cu)
+  set_target_properties(dlops_hopper PROPERTIES
+    CUDA_ARCHITECTURES OFF CUDA_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(dlops_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+  target_include_directories(dlops_hopper PRIVATE . ../include)
+  dlops_compile_options(dlops_hopper)
+  target_sources(dlops PRIVATE $<TARGET_OBJECTS:dlops_hopper>)
+else()
+  list(APPEND host_sources cuda/product/hopper/absent.cpp)
+endif()
 
 if(DLOPS_HAS_CUBLAS)
   list(APPEND host_sources

@@ -44,7 +44,8 @@ class Gpu {
         "set up a kernel");
   }
 
-  [[nodiscard]] bool is_hopper() const { return capability == 90; }
+  /// To this build, a Hopper that runs code for an older GPU than Ampere is none.
+  [[nodiscard]] bool is_hopper() const { return capability == 90 && has_mma; }
 
   /// The blocks of an early launch take whatever room is free, and would pile up on the
   /// multiprocessors that come free first. With this much shared memory, none holds more than its

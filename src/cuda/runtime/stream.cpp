@@ -33,7 +33,7 @@ CudaStream::CudaStream(Gpu& on, Priority priority, std::optional<void*> borrowed
       owned_(!borrowed) {
   handle = borrowed.value_or(nullptr);
   has_tensor_cores = gpu.has_mma;
-  has_hopper_math = gpu.is_hopper() && gpu.has_mma;
+  has_hopper_math = gpu.is_hopper();
   if (native() == cudaStreamPerThread) only_thread_ = std::this_thread::get_id();
   if (!owned_) return;
   const CurrentGpu current(gpu);
