@@ -3,6 +3,16 @@
 #include <cuda_runtime.h>
 #include <cstdint>
 
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+// Before Volta a thread may copy an argument whose address it takes.
+#undef __grid_constant__
+#define __grid_constant__
+/// Qualifies a load or store that the whole GPU sees without a fence.
+#define DLOPS_RELAXED ".volatile"
+#else
+#define DLOPS_RELAXED ".relaxed.gpu"
+#endif
+
 namespace dlops::cuda {
 
 inline constexpr int warp_threads = 32;
@@ -39,6 +49,18 @@ __device__ __forceinline__ std::int64_t grid_thread_index() {
 
 __device__ __forceinline__ std::int64_t grid_threads() {
   return std::int64_t{gridDim.x} * blockDim.x;
+}
+
+/// A bit for each lane that has the same value. The whole warp calls it.
+__device__ __forceinline__ unsigned lanes_with(std::int64_t value) {
+#if __CUDA_ARCH__ >= 700
+  return __match_any_sync(whole_warp, value);
+#else
+  unsigned lanes = 0;
+  for (int lane = 0; lane < warp_threads; ++lane)
+    lanes |= (__shfl_sync(whole_warp, value, lane) == value ? 1U : 0U) << lane;
+  return lanes;
+#endif
 }
 
 /// Divides `value`: in 32 bits where it can, which takes a fraction of the time.

@@ -66,7 +66,7 @@ Gpu::Gpu(int device) : index(device) {
   ecc_enabled = properties.ECCEnabled != 0;
   prefetches = properties.concurrentManagedAccess != 0;
   side_stream_ = create_stream(Priority::normal);
-  create_pool(properties.totalGlobalMem);
+  create_pool(properties);
 }
 
 cudaStream_t Gpu::create_stream(Priority priority) const {

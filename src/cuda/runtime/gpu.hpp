@@ -78,12 +78,14 @@ class Gpu {
 
  private:
   explicit Gpu(int device);
-  void create_pool(std::size_t total_bytes);
+  void create_pool(const cudaDeviceProp& card);
+  /// Usable once the side stream gets there. Null if CUDA has no more.
+  [[nodiscard]] void* try_allocate(std::size_t bytes) const;
   /// Outside the pool, where it would keep a segment or a framework's block from being freed.
   [[nodiscard]] void* allocate_for_ever(std::size_t bytes) const;
 
-  CUcontext context_ = nullptr;  ///< the primary one, which the runtime uses
-  cudaMemPool_t system_pool_ = nullptr;
+  CUcontext context_ = nullptr;          ///< the primary one, which the runtime uses
+  cudaMemPool_t system_pool_ = nullptr;  ///< null if the GPU has none
   cudaStream_t side_stream_ = nullptr;
 };
 

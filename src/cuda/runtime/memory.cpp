@@ -44,19 +44,26 @@ std::uint64_t buffer_at(const std::byte* address) {
 
 }  // namespace
 
-// A pool of CUDA's and not cudaMalloc, because cudaFree would wait for the whole GPU.
-void Gpu::create_pool(std::size_t total_bytes) {
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location = {cudaMemLocationTypeDevice, index};
-  check(cudaMemPoolCreate(&system_pool_, &properties), "create a memory pool");
-  const auto allocate = [this](std::size_t bytes, void* /*stream*/) {
-    void* memory = nullptr;
-    return checked(cudaMallocFromPoolAsync(&memory, bytes, system_pool_, side_stream_), memory,
-                   "allocate memory");
-  };
+void* Gpu::try_allocate(std::size_t bytes) const {
+  void* memory = nullptr;
+  return checked(system_pool_ == nullptr
+                     ? cudaMalloc(&memory, bytes)
+                     : cudaMallocFromPoolAsync(&memory, bytes, system_pool_, side_stream_),
+                 memory, "allocate memory");
+}
+
+// From a pool of CUDA's, because cudaFree waits for the whole GPU. Maxwell has no such pools.
+void Gpu::create_pool(const cudaDeviceProp& card) {
+  if (card.memoryPoolsSupported != 0) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, index};
+    check(cudaMemPoolCreate(&system_pool_, &properties), "create a memory pool");
+  }
+  const auto allocate = [this](std::size_t bytes, void* /*stream*/) { return try_allocate(bytes); };
   const auto release = [this](void* memory, std::size_t /*bytes*/, void* /*stream*/) {
-    check(cudaFreeAsync(memory, side_stream_), "free memory");
+    check(system_pool_ == nullptr ? cudaFree(memory) : cudaFreeAsync(memory, side_stream_),
+          "free memory");
   };
   const auto on_device = [this](const std::function<void()>& call, bool waits) {
     const CurrentGpu current(*this);
@@ -66,8 +73,9 @@ void Gpu::create_pool(std::size_t total_bytes) {
     if (waits) check(cudaStreamSynchronize(side_stream_), "finish an allocation");
   };
   pool = new detail::Pool({.name = fmt::format("memory on cuda:{}", index),
-                           .cap = total_bytes,
+                           .cap = card.totalGlobalMem,
                            .system = {allocate, release},
+                           .frees_slowly = system_pool_ == nullptr,
                            .side_stream = side_stream_,
                            .on_device = on_device});
 }
@@ -98,8 +106,8 @@ detail::Pool& Gpu::pinned_pool() const {
 
 void* Gpu::allocate_for_ever(std::size_t bytes) const {
   const RelaxedCapture relaxed;
-  void* memory = nullptr;
-  check(cudaMallocFromPoolAsync(&memory, bytes, system_pool_, side_stream_), "allocate memory");
+  void* const memory = try_allocate(bytes);
+  if (memory == nullptr) throw_failure(cudaErrorMemoryAllocation, "allocate memory");
   check(cudaStreamSynchronize(side_stream_), "finish an allocation");
   return memory;
 }
