@@ -4,6 +4,8 @@ target_link_libraries(dlops PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # arrays, which SVE does not allow. HWY_SSSE3*4 is SSE2, which older Highways have no name for.
 set(sse "HWY_SSE4|HWY_SSSE3|(HWY_SSSE3*4)")
 set(targets "HWY_DISABLED_TARGETS=(${sse}|(HWY_AVX3-1)|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# Or Highway would leave out `scalar` on AArch64, though it denies NEON to a CPU without AES.
+list(APPEND targets HWY_COMPILE_ALL_ATTAINABLE)
 
 # Neither flag changes a value; they let square roots and selections vectorise.
 set(vector_options -fno-math-errno -fno-trapping-math)

@@ -81,9 +81,9 @@ class LineTotals {
   /// Gives `totals` one value for each of a tile's lines.
   using Fold = void (*)(const numerics::InputLines& lines, const LineTile& tile, float* totals);
 
-  LineTotals(const LineTiling& tiling, Fold join, core::Workspace& workspace)
+  LineTotals(const LineTiling& tiling, Fold fold, core::Workspace& workspace)
       : tiling_(tiling),
-        join_(join),
+        join_(fold),
         partials_(tiling.pieces() > 1 ? workspace.take<float>(tiling.pieces() * tiling.lines())
                                       : nullptr) {}
 
