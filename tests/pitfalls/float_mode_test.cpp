@@ -36,6 +36,7 @@ int switch_modes(std::uint64_t expected, std::uint64_t mode) {
     if (float_mode() != expected) ++surprises;
     set_float_mode(mode);
   }
+  set_float_mode(mode);  // LLVM's OpenMP undoes that on this thread when the team ends
   return surprises;
 }
 
