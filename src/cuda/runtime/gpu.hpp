@@ -44,7 +44,8 @@ class Gpu {
         "set up a kernel");
   }
 
-  [[nodiscard]] bool is_hopper() const { return capability == 90; }
+  /// To this build, a Hopper that runs code for an older GPU than Ampere is none.
+  [[nodiscard]] bool is_hopper() const { return capability == 90 && has_mma; }
 
   /// The blocks of an early launch take whatever room is free, and would pile up on the
   /// multiprocessors that come free first. With this much shared memory, none holds more than its
@@ -77,12 +78,14 @@ class Gpu {
 
  private:
   explicit Gpu(int device);
-  void create_pool(std::size_t total_bytes);
+  void create_pool(const cudaDeviceProp& card);
+  /// Usable once the side stream gets there. Null if CUDA has no more.
+  [[nodiscard]] void* try_allocate(std::size_t bytes) const;
   /// Outside the pool, where it would keep a segment or a framework's block from being freed.
   [[nodiscard]] void* allocate_for_ever(std::size_t bytes) const;
 
-  CUcontext context_ = nullptr;  ///< the primary one, which the runtime uses
-  cudaMemPool_t system_pool_ = nullptr;
+  CUcontext context_ = nullptr;          ///< the primary one, which the runtime uses
+  cudaMemPool_t system_pool_ = nullptr;  ///< null if the GPU has none
   cudaStream_t side_stream_ = nullptr;
 };
 
