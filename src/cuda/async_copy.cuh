@@ -38,13 +38,18 @@ __device__ __forceinline__ void start_copy(SharedAddress to, const void* from, b
 #endif
 }
 
-/// Fills 16 bytes, with zeros past the first `bytes`. From Ampere on.
+/// Fills 16 bytes, with zeros past the first `bytes`. From Ampere on. Pieces that threads or blocks
+/// share are best `Cached` in the multiprocessor.
+template <bool Cached = false>
 __device__ __forceinline__ void start_partial_copy([[maybe_unused]] SharedAddress to,
                                                    [[maybe_unused]] const void* from,
                                                    [[maybe_unused]] int bytes) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-               "r"(bytes));
+  if constexpr (Cached) {
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
+  } else {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
+  }
 #endif
 }
 

@@ -270,8 +270,10 @@ class Gpu(unittest.TestCase):
     def test_every_kernel_that_fits_gives_the_known_answers(self):
         output = output_of("selftest --device cuda", sees_gpus=True)
         self.assertNotRegex(output, r"(?m)^cpu")
+        # The known answers of the tensor cores are Hopper's, which other GPUs do not give.
+        tensor_cores = r"kernel cuda\.(tensor_cores|mma|wgmma|gathered|relayed)\S*: its arithmetic is not Hopper's"
         for reason in re.findall(r": not tested: (.+)", output):
-            self.assertIn("this GPU", reason)
+            self.assertRegex(reason, f"this GPU|{tensor_cores}")
         for gpu in self.gpus:
             counts = summary(output, gpu["device"])
             self.assertEqual(counts["kernels"] + counts["not tested"], len(safe_kernels("cuda")))

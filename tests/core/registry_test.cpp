@@ -94,9 +94,10 @@ DEVICE_TEST_CASE("A forced kernel runs, or is an error that says why not", "[cor
   picky.refusal = [](const Copy&, const Stream&) { return "too small"; };
   Kernel<Copy> foreign = marking_kernel("foreign", stream, Guarantee::portable, 4);
   foreign.device = foreign.device == DeviceKind::cpu ? DeviceKind::cuda : DeviceKind::cpu;
-  const auto added = {scoped_kernel(marking_kernel("older", stream, Guarantee::portable, 5)),
-                      scoped_kernel(marking_kernel("newer", stream, Guarantee::portable, 6)),
-                      scoped_kernel(picky), scoped_kernel(foreign)};
+  [[maybe_unused]] const auto added = {
+      scoped_kernel(marking_kernel("older", stream, Guarantee::portable, 5)),
+      scoped_kernel(marking_kernel("newer", stream, Guarantee::portable, 6)), scoped_kernel(picky),
+      scoped_kernel(foreign)};
   CHECK(probe() == 6);
   CHECK(probe({.kernel = "older"}) == 5);
   check_throws<Unsupported>({"picky", "too small"}, [&] { probe({.kernel = "picky"}); });
@@ -110,8 +111,9 @@ DEVICE_TEST_CASE("explain gives the choice and each reason, and runs nothing", "
   chosen.describe = [](const Copy&, const Stream&) { return "in one go"; };
   Kernel<Copy> picky = marking_kernel("picky", stream, Guarantee::portable, 3);
   picky.refusal = [](const Copy&, const Stream&) { return "too small"; };
-  const auto added = {scoped_kernel(chosen), scoped_kernel(picky),
-                      scoped_kernel(marking_kernel("loose", stream, Guarantee::accurate, 4))};
+  [[maybe_unused]] const auto added = {
+      scoped_kernel(chosen), scoped_kernel(picky),
+      scoped_kernel(marking_kernel("loose", stream, Guarantee::accurate, 4))};
 
   const Explanation explanation = explain(stream, probe.op(), safe);
   REQUIRE(explanation.chosen);

@@ -11,6 +11,7 @@
 
 #include "support/catch.hpp"
 #include "support/settings.hpp"
+#include "support/text.hpp"
 #include "support/training.hpp"
 
 namespace dlops::test {
@@ -61,7 +62,8 @@ const Program describe_start{
 DEVICE_TEST_CASE("Loading starts neither CUDA nor a thread, and denormals survive", "[pitfalls]") {
   // Where there is a GPU is where CUDA could start.
   INFO("on a machine with " << device_name(stream.device()));
-  check_prints("describe-start", "threads 1, CUDA 0, denormals 1");
+  const int threads = emulator() == nullptr ? 1 : 2;  // QEMU has one of its own
+  check_prints("describe-start", text("threads ", threads, ", CUDA 0, denormals 1"));
 }
 
 Results train_on_two_threads() {

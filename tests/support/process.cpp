@@ -7,6 +7,8 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
+#include <filesystem>
 #include <iostream>
 #include <map>
 #include <system_error>
@@ -49,11 +51,15 @@ int Program::run(std::string_view name) {
   }
 }
 
+const char* emulator() { return std::getenv("DLOPS_TEST_EMULATOR"); }
+
 Outcome spawn(const std::string& program, std::vector<std::string> settings) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!std::string_view{*entry}.starts_with("DLOPS_")) settings.emplace_back(*entry);
   }
-  std::vector<std::string> arguments{"/proc/self/exe", "--program", program};
+  std::vector<std::string> arguments{std::filesystem::read_symlink("/proc/self/exe"), "--program",
+                                     program};
+  if (emulator() != nullptr) arguments.insert(arguments.begin(), emulator());
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category());
 
@@ -63,8 +69,8 @@ Outcome spawn(const std::string& program, std::vector<std::string> settings) {
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
   pid_t child = 0;
   const int error =
-      posix_spawn(&child, arguments[0].c_str(), &actions, nullptr,
-                  null_terminated(arguments).data(), null_terminated(settings).data());
+      posix_spawnp(&child, arguments[0].c_str(), &actions, nullptr,
+                   null_terminated(arguments).data(), null_terminated(settings).data());
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   Outcome outcome{.status = -1, .output = read_to_end(ends[0])};

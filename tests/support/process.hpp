@@ -22,6 +22,9 @@ struct Outcome {
   std::string output;  ///< standard output and standard error
 };
 
+/// What DLOPS_TEST_EMULATOR names as running this process, and so its children. Null if none.
+const char* emulator();
+
 /// Runs a program in a new process, in which `settings` ("NAME=value") replace all DLOPS_
 /// variables.
 Outcome spawn(const std::string& program, std::vector<std::string> settings = {});

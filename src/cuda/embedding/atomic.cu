@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(atomic_threads)
     const Run members = BagIndex::ids_of(problem.bags, bag);
     if (position >= members.begin && position < members.end) id = problem.lookup.ids[position];
   }
-  const unsigned peers = __match_any_sync(whole_warp, id);
+  const unsigned peers = lanes_with(id);
   const bool adds = problem.lookup.is_term(id) && lane == __ffs(static_cast<int>(peers)) - 1;
   float total = value;
   for (unsigned rest = adds ? peers & (peers - 1) : 0;

@@ -36,13 +36,14 @@ class Mailbox {
   }
 
   __device__ __forceinline__ void post(int place, float value) const {
-    asm volatile("st.relaxed.gpu.global.b64 [%0], %1;" ::"l"(letters_ + (slot_ + place)),
+    asm volatile("st" DLOPS_RELAXED ".global.b64 [%0], %1;" ::"l"(letters_ + (slot_ + place)),
                  "l"(letter_of(value)));
   }
 
   /// To an even place, and the next.
   __device__ __forceinline__ void post(int place, Floats<2> values) const {
-    asm volatile("st.relaxed.gpu.global.v2.b64 [%0], {%1, %2};" ::"l"(letters_ + (slot_ + place)),
+    asm volatile("st" DLOPS_RELAXED
+                 ".global.v2.b64 [%0], {%1, %2};" ::"l"(letters_ + (slot_ + place)),
                  "l"(letter_of(values.at[0])), "l"(letter_of(values.at[1])));
   }
 
@@ -58,7 +59,7 @@ class Mailbox {
 #pragma unroll
       for (int i = 0; i < Lines; ++i) {
         if (i >= count) continue;
-        asm volatile("ld.relaxed.gpu.global.v2.b64 {%0, %1}, [%2];"
+        asm volatile("ld" DLOPS_RELAXED ".global.v2.b64 {%0, %1}, [%2];"
                      : "=l"(pairs[i][0]), "=l"(pairs[i][1])
                      : "l"(own + (i * line_letters)));
       }

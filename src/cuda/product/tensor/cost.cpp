@@ -22,22 +22,22 @@ struct TileTimes {
 };
 
 // The constants are what benchmarks/fit_tensor_costs.py prints.
-constexpr double load = 1.429;
-constexpr double finishing = 1082;
-constexpr double finishing_float = 0.4293;
-constexpr double copying = 1312;
-constexpr double copying_factor = 0.1621;
+constexpr double load = 1.433;
+constexpr double finishing = 1125;
+constexpr double finishing_float = 0.4261;
+constexpr double copying = 1332;
+constexpr double copying_factor = 0.1579;
 constexpr std::array tile_times{
-TileTimes{Instruction::wgmma, 128, 256, 1.088, 0.1026, 539.5, 2612, 3837, 0.8791, 1.031, 0.184, 0.08533},
-TileTimes{Instruction::wgmma, 128, 192, 423.7, 0.07226, 396.2, 1969, 3037, 0.7414, 0.8152, 0.6034, 0.07974},
-TileTimes{Instruction::wgmma, 128, 128, 803.2, 0.03614, 268.5, 1362, 2255, 0.585, 0.6925, 0.8275, 0.06775},
-TileTimes{Instruction::wgmma, 64, 128, 914.1, 12.23, 123.9, 1074, 1995, 0.6793, 0.9441, 0.7214, 0.0533},
-TileTimes{Instruction::wgmma, 64, 64, 952.3, 56.52, 60.89, 767.5, 1336, 0.4141, 0.978, 0.9209, 0.03342},
-TileTimes{Instruction::mma, 128, 128, 0.4348, 462, 670.9, 2431, 4639, 3.425, 2.54, 0.002018, 0.0001299},
-TileTimes{Instruction::mma, 32, 64, 1451, 174.5, 154.2, 500.7, 875.1, 1.768, 1.576, 0.3602, 0.003499},
-TileTimes{Instruction::mma, 16, 32, 1542, 44.19, 83.95, 578.5, 1035, 1.277, 0.9763, 0.6846, 0.004322},
-TileTimes{Instruction::gathered, 16, 8, 982.8, 473.4, 78.36, 134.5, 120.4, 4.664, 1.914, 0.004503, 0.02052},
-TileTimes{Instruction::relayed, 16, 8, 0.8799, 39.31, 115.3, 1867, 1939, 2.988, 0.8561, 1.296, 0.01246}};
+TileTimes{Instruction::wgmma, 128, 256, 0.5485, 0.1331, 540, 2601, 3512, 0.9647, 1.025, 0.01001, 0.09793},
+TileTimes{Instruction::wgmma, 128, 192, 357.6, 0.125, 396.2, 2017, 2836, 0.9325, 0.9368, 0.4023, 0.09363},
+TileTimes{Instruction::wgmma, 128, 128, 787.6, 0.04551, 265.9, 1348, 2119, 0.7053, 0.8038, 0.8143, 0.0889},
+TileTimes{Instruction::wgmma, 64, 128, 960.2, 0.04772, 134.1, 1013, 1815, 0.7885, 1.045, 0.6006, 0.07033},
+TileTimes{Instruction::wgmma, 64, 64, 1078, 17.89, 97.1, 630.8, 1191, 0.5091, 1.029, 0.8106, 0.07694},
+TileTimes{Instruction::mma, 128, 128, 0.6184, 392.9, 771.9, 2252, 4264, 2.889, 0.007745, 0.006069, 0.07641},
+TileTimes{Instruction::mma, 32, 64, 1481, 168.5, 161.2, 450.8, 839.2, 1.703, 1.605, 0.31, 2.885e-05},
+TileTimes{Instruction::mma, 16, 32, 1578, 39.04, 89.42, 536.9, 979.8, 0.9805, 0.8932, 0.7865, 0.003342},
+TileTimes{Instruction::gathered, 16, 8, 956.2, 474.6, 46.65, 172.6, 165.9, 4.793, 1.895, 0.002418, 0.01571},
+TileTimes{Instruction::relayed, 16, 8, 0.1463, 0.01984, 148.7, 1888, 1954, 3.996, 0.9891, 0.9435, 0.009159}};
 
 }  // namespace
 

@@ -15,7 +15,7 @@ struct Piece {
   int bytes;  ///< the rest of its 16 are zeros; negative if it is not needed
 
   __device__ __forceinline__ void start(SharedAddress to) const {
-    if (bytes >= 0) start_partial_copy(to, reinterpret_cast<const void*>(source), bytes);
+    if (bytes >= 0) start_partial_copy<true>(to, reinterpret_cast<const void*>(source), bytes);
   }
 };
 

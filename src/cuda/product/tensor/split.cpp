@@ -22,6 +22,7 @@ std::optional<cuda::Plan> fallback_for(const numerics::Product& product, const G
 }  // namespace
 
 std::string_view split_objection(const numerics::MixedProduct& product, const Gpu& gpu) {
+  if (!gpu.is_hopper()) return "it needs a Hopper GPU, and a build from Ampere on";
   const std::string_view reason = objection({wgmma_kernels().data(), false}, product, gpu);
   if (!reason.empty()) return reason;
   // Below this, the terms that it leaves out would outweigh the roundings that it saves.
