@@ -122,7 +122,7 @@ def fills(draws: Draws) -> Iterator[Case]:
     x, generator = draws.tensor(*draws.matrix()), torch.Generator()
     words = [sizes(*x.shape)]
     for name in ("uniform_", "normal_"):
-        ours = partial(getattr(dlops.torch.init, name), x, generator=generator)
+        ours: Work = partial(getattr(dlops.torch.init, name), x, generator=generator)
         yield draws.case(name, words, ours, stock=getattr(x, name))
     ours = draws.bind("fill", x, ctypes.c_double(1))
     yield draws.case("fill", words, ours, stock=partial(x.fill_, 1))

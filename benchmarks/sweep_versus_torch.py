@@ -19,9 +19,12 @@ def main() -> None:
     parser.set_defaults(rounds=3)
     flags = parser.parse_args()
     bridge = Bridge(flags)
-    torch.set_default_device(flags.device)
     on_gpu = flags.device == "cuda"
-    timer = partial(replay_timer, calls=5, repeats=2) if on_gpu else partial(cpu_timer, seconds=2e-3)
+    if on_gpu:  # it slows every call from Python, which only the CPU's timings include
+        torch.set_default_device("cuda")
+    timer = (
+        partial(replay_timer, calls=5, repeats=2) if on_gpu else partial(cpu_timer, seconds=2e-3)
+    )
 
     tables: dict[str, list[Row]] = defaultdict(list)
     for family in flags.ops:

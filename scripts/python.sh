@@ -3,6 +3,7 @@
 
 python_folder=$(realpath -m -- "${DLOPS_BUILD_DIR:-$root/build}")/python
 oldest_torch='torch==2.11.*'
+read -ra torch_requirements <<<"${DLOPS_TORCH:-$oldest_torch torch}"
 
 # Runs one of the tools in tool-requirements.txt.
 python_tool() {

@@ -4,6 +4,7 @@
 set -euo pipefail
 source "$(dirname -- "${BASH_SOURCE[0]}")/environment.sh"
 source "$root/scripts/packages.sh"
+source "$root/scripts/python.sh"
 
 install_packages "${test_packages[@]}"
 
@@ -12,6 +13,10 @@ if has_nvcc; then cuda=AUTO; fi
 
 cd "$root"
 cmake --preset release -DDLOPS_CUDA="${DLOPS_CUDA:-$cuda}" "$@"
+# PyTorch downloads during the build. The last script reports any failure.
+for requirement in "${torch_requirements[@]}"; do python_with "$requirement"; done &>/dev/null &
+download=$!
 cmake --build --preset release
 ctest --preset release
+wait "$download" || true
 DLOPS_CUDA=${DLOPS_CUDA:-$cuda} scripts/test_python.sh "$@"

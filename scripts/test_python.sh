@@ -15,9 +15,8 @@ rm -rf "$wheels"
 CXX=${CXX:-c++} CMAKE_ARGS="${*@Q}" CCACHE_BASEDIR=$python_folder/cmake \
   python_tool pip wheel --quiet --no-deps --wheel-dir "$wheels" -Cbuild-dir="$python_folder/cmake" .
 
-read -ra requirements <<<"${DLOPS_TORCH:-$oldest_torch torch}"
 pythons=()
-for requirement in "${requirements[@]}"; do
+for requirement in "${torch_requirements[@]}"; do
   python=$(python_with "$requirement")
   python_tool uv pip install --quiet --reinstall --python "$python" "$wheels"/dlops-*.whl
   pythons+=("$python")

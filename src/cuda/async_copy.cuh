@@ -46,9 +46,11 @@ __device__ __forceinline__ void start_partial_copy([[maybe_unused]] SharedAddres
                                                    [[maybe_unused]] int bytes) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (Cached) {
-    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
+    asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                 "r"(bytes));
   } else {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                 "r"(bytes));
   }
 #endif
 }

@@ -147,8 +147,9 @@ class RowShare {
   /// The slot's distance from the thread's first, or a number that is none if `position` is not in
   /// this run.
   [[nodiscard]] __device__ __forceinline__ int offset_of(std::int64_t position, int run) const {
-    const std::int64_t offset = position - first_ - (std::int64_t{run} * run_elements);
-    return offset >= 0 && offset < run_elements ? static_cast<int>(offset) : -1;
+    const std::int64_t start = first_ + (std::int64_t{run} * run_elements);
+    return position >= start && position < start + run_elements ? static_cast<int>(position - start)
+                                                                : -1;
   }
   [[nodiscard]] __device__ __forceinline__ int offset(int slot) const { return slot * lanes_; }
   [[nodiscard]] __device__ __forceinline__ bool has(int run, int slot) const {

@@ -12,7 +12,7 @@ namespace {
 
 using numerics::Product;
 
-constexpr const char* tiny_plan = "a thread for each result";
+constexpr const char* tiny_plan = "a thread for each few results";
 constexpr const char* vector_plan = "a thread for each chain";
 
 std::string describe(const Plan& plan) {

@@ -28,12 +28,12 @@ enum class OperandCopy : std::uint8_t { none, along_terms, along_rows };
 
 /// The copy that reads an operand as it lies.
 inline OperandCopy plain_copy(const Operand& operand) {
- return runs_along_terms(operand) ? OperandCopy::along_terms : OperandCopy::along_rows;
+  return runs_along_terms(operand) ? OperandCopy::along_terms : OperandCopy::along_rows;
 }
 
 /// Replaces either operand, or both, by a copy in `dtype` with packed lines.
-void repack_operands(numerics::MixedProduct& product, DType dtype, OperandCopy of_a, OperandCopy of_b,
-                     core::Workspace& workspace);
+void repack_operands(numerics::MixedProduct& product, DType dtype, OperandCopy of_a,
+                     OperandCopy of_b, core::Workspace& workspace);
 
 /// Replaces both operands, which are f32, by the first of three such copies in bf16 that add up to
 /// them. Each lies an `outer_batch_stride` from the next. `is_unfit` is set if some value is not

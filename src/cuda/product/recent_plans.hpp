@@ -6,8 +6,9 @@
 
 namespace dlops::cuda {
 
-/// What `search()` gave for this key lately, or else what it gives now. A search takes microseconds,
-/// and a model repeats its shapes. No key is `Key{}`. The plan lasts until this thread's next call.
+/// What `search()` gave for this key lately, or else what it gives now. A search takes
+/// microseconds, and a model repeats its shapes. No key is `Key{}`. The plan lasts until this
+/// thread's next call.
 template <class Key, class Search>
 const auto& recent_plan(const Key& key, std::array<std::int64_t, 4> sizes, const Search& search) {
   struct Entry {

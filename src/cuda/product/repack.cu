@@ -96,8 +96,9 @@ __global__ void __launch_bounds__(repack_threads)
 }
 
 /// Points `operand` at its copy. What a batch shares is copied once.
-Repacking plan_repacking(Operand& operand, OperandCopy how, std::int64_t rows, const numerics::MixedProduct& product,
-                         DType dtype, int copies, core::Workspace& workspace) {
+Repacking plan_repacking(Operand& operand, OperandCopy how, std::int64_t rows,
+                         const numerics::MixedProduct& product, DType dtype, int copies,
+                         core::Workspace& workspace) {
   const bool along_terms = how == OperandCopy::along_terms;
   const std::int64_t length = along_terms ? product.k : rows;
   const std::int64_t lines = along_terms ? rows : product.k;
@@ -123,10 +124,12 @@ Repacking plan_repacking(Operand& operand, OperandCopy how, std::int64_t rows, c
 
 }  // namespace
 
-void repack_operands(numerics::MixedProduct& product, DType dtype, OperandCopy of_a, OperandCopy of_b,
-                     core::Workspace& workspace) {
+void repack_operands(numerics::MixedProduct& product, DType dtype, OperandCopy of_a,
+                     OperandCopy of_b, core::Workspace& workspace) {
   const auto repacking_of = [&](OperandCopy how, Operand& operand, std::int64_t rows) {
-    return how != OperandCopy::none ? plan_repacking(operand, how, rows, product, dtype, 1, workspace) : Repacking{};
+    return how != OperandCopy::none
+               ? plan_repacking(operand, how, rows, product, dtype, 1, workspace)
+               : Repacking{};
   };
   const Repacking a = repacking_of(of_a, product.a, product.m);
   const Repacking b = repacking_of(of_b, product.b, product.n);
@@ -136,10 +139,10 @@ void repack_operands(numerics::MixedProduct& product, DType dtype, OperandCopy o
 }
 
 void split_operands(numerics::MixedProduct& product, int* is_unfit, core::Workspace& workspace) {
-  const Repacking a =
-      plan_repacking(product.a, plain_copy(product.a), product.m, product, DType::bf16, split_planes, workspace);
-  const Repacking b =
-      plan_repacking(product.b, plain_copy(product.b), product.n, product, DType::bf16, split_planes, workspace);
+  const Repacking a = plan_repacking(product.a, plain_copy(product.a), product.m, product,
+                                     DType::bf16, split_planes, workspace);
+  const Repacking b = plan_repacking(product.b, plain_copy(product.b), product.n, product,
+                                     DType::bf16, split_planes, workspace);
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
   stream.launch(repack_kernel, a.blocks() + b.blocks(), repack_threads, a, b, is_unfit);

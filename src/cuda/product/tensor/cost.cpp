@@ -27,17 +27,26 @@ constexpr double finishing = 1125;
 constexpr double finishing_float = 0.4261;
 constexpr double copying = 1332;
 constexpr double copying_factor = 0.1579;
-constexpr std::array tile_times{
-TileTimes{Instruction::wgmma, 128, 256, 0.5485, 0.1331, 540, 2601, 3512, 0.9647, 1.025, 0.01001, 0.09793},
-TileTimes{Instruction::wgmma, 128, 192, 357.6, 0.125, 396.2, 2017, 2836, 0.9325, 0.9368, 0.4023, 0.09363},
-TileTimes{Instruction::wgmma, 128, 128, 787.6, 0.04551, 265.9, 1348, 2119, 0.7053, 0.8038, 0.8143, 0.0889},
-TileTimes{Instruction::wgmma, 64, 128, 960.2, 0.04772, 134.1, 1013, 1815, 0.7885, 1.045, 0.6006, 0.07033},
-TileTimes{Instruction::wgmma, 64, 64, 1078, 17.89, 97.1, 630.8, 1191, 0.5091, 1.029, 0.8106, 0.07694},
-TileTimes{Instruction::mma, 128, 128, 0.6184, 392.9, 771.9, 2252, 4264, 2.889, 0.007745, 0.006069, 0.07641},
-TileTimes{Instruction::mma, 32, 64, 1481, 168.5, 161.2, 450.8, 839.2, 1.703, 1.605, 0.31, 2.885e-05},
-TileTimes{Instruction::mma, 16, 32, 1578, 39.04, 89.42, 536.9, 979.8, 0.9805, 0.8932, 0.7865, 0.003342},
-TileTimes{Instruction::gathered, 16, 8, 956.2, 474.6, 46.65, 172.6, 165.9, 4.793, 1.895, 0.002418, 0.01571},
-TileTimes{Instruction::relayed, 16, 8, 0.1463, 0.01984, 148.7, 1888, 1954, 3.996, 0.9891, 0.9435, 0.009159}};
+constexpr std::array tile_times{TileTimes{Instruction::wgmma, 128, 256, 0.5485, 0.1331, 540, 2601,
+                                          3512, 0.9647, 1.025, 0.01001, 0.09793},
+                                TileTimes{Instruction::wgmma, 128, 192, 357.6, 0.125, 396.2, 2017,
+                                          2836, 0.9325, 0.9368, 0.4023, 0.09363},
+                                TileTimes{Instruction::wgmma, 128, 128, 787.6, 0.04551, 265.9, 1348,
+                                          2119, 0.7053, 0.8038, 0.8143, 0.0889},
+                                TileTimes{Instruction::wgmma, 64, 128, 960.2, 0.04772, 134.1, 1013,
+                                          1815, 0.7885, 1.045, 0.6006, 0.07033},
+                                TileTimes{Instruction::wgmma, 64, 64, 1078, 17.89, 97.1, 630.8,
+                                          1191, 0.5091, 1.029, 0.8106, 0.07694},
+                                TileTimes{Instruction::mma, 128, 128, 0.6184, 392.9, 771.9, 2252,
+                                          4264, 2.889, 0.007745, 0.006069, 0.07641},
+                                TileTimes{Instruction::mma, 32, 64, 1481, 168.5, 161.2, 450.8,
+                                          839.2, 1.703, 1.605, 0.31, 2.885e-05},
+                                TileTimes{Instruction::mma, 16, 32, 1578, 39.04, 89.42, 536.9,
+                                          979.8, 0.9805, 0.8932, 0.7865, 0.003342},
+                                TileTimes{Instruction::gathered, 16, 8, 956.2, 474.6, 46.65, 172.6,
+                                          165.9, 4.793, 1.895, 0.002418, 0.01571},
+                                TileTimes{Instruction::relayed, 16, 8, 0.1463, 0.01984, 148.7, 1888,
+                                          1954, 3.996, 0.9891, 0.9435, 0.009159}};
 
 }  // namespace
 

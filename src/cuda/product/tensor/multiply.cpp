@@ -64,7 +64,8 @@ void launch_raw(const MixedProduct& product, const TileKernel& tile, const TileW
   }
   void* arguments[] = {&launch};
   stream.launch(raw_kernel_for(tile.instruction, a_adjacent, b_adjacent),
-                CudaStream::grid_of(work.units), threads, stream.gpu.spreading_shared_bytes(bytes, work.units), arguments);
+                CudaStream::grid_of(work.units), threads,
+                stream.gpu.spreading_shared_bytes(bytes, work.units), arguments);
 }
 
 void launch_tiles(const MixedProduct& product, const TileKernel& kernel, std::int64_t group_stride,

@@ -142,7 +142,8 @@ class Relay {
       if (left >= stage_terms) {
         Factors all[stage_steps];
 #pragma unroll
-        for (int step = 0; step < stage_steps; ++step) all[step] = {own.a[step][lane], own.b[step][lane]};
+        for (int step = 0; step < stage_steps; ++step)
+          all[step] = {own.a[step][lane], own.b[step][lane]};
         __syncwarp();  // keeps the loads ahead of the chain
 #pragma unroll
         for (const Factors& factors : all) add_product<IsF16>(sums, factors.a, factors.b);
@@ -161,7 +162,8 @@ class Relay {
 };
 
 template <bool Relays, bool ATermsAdjacent, bool BTermsAdjacent>
-__global__ void __launch_bounds__(Relays ? RawStaging::relay_threads : RawStaging::copiers, Relays ? 1 : 3)
+__global__ void __launch_bounds__(Relays ? RawStaging::relay_threads : RawStaging::copiers,
+                                  Relays ? 1 : 2)
     raw_kernel([[maybe_unused]] const __grid_constant__ RawLaunch launch) {
 #if __CUDA_ARCH__ >= 800
   extern __shared__ __align__(16) std::byte raw_stages[];
