@@ -1,4 +1,5 @@
 #include <hwy/cache_control.h>
+#include <cstring>
 #include "cpu/embedding/embedding.hpp"
 
 #include "cpu/embedding/reduce_runs-inl.hpp"
@@ -7,8 +8,9 @@ HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
-/// What an id out of range reads, with a stride of 0.
-constexpr float zero = 0;
+/// What an id out of range reads, in any dtype.
+constexpr float zeros[pass_columns] = {};
+const Source zero_row{zeros};
 /// An output of more, for each thread, would leave the cache before it is read.
 constexpr std::int64_t most_cached_floats = 1 << 21;
 
@@ -30,7 +32,7 @@ class RowReader {
     const std::int64_t soon = lookup_.ids[std::min(position + ahead_, lookup_.count - 1)];
     if (lookup_.in_range(soon))
       prefetch_row(weight_.at(soon, columns_.first), weight_.column_stride, columns_.count);
-    if (!lookup_.in_range(id)) return {&zero, 0};
+    if (!lookup_.in_range(id)) return {zero_row, 0};
     return {weight_.at(id, columns_.first), weight_.column_stride};
   }
 
@@ -64,7 +66,47 @@ HWY_INLINE void stream_row(const float* from, float* to, int columns) {
     hn::Stream(hn::LoadU(tag, from + column), tag, to + column);
 }
 
+/// Up to 64 bytes in two moves that may overlap, which costs less than a call or a loop.
+template <int Move = 32>
+HWY_INLINE void copy_few_bytes(const std::byte* from, std::byte* to, int bytes) {
+  if constexpr (Move > 2) {
+    if (bytes < Move) return copy_few_bytes<Move / 2>(from, to, bytes);
+  }
+  std::memcpy(to, from, Move);
+  std::memcpy(to + bytes - Move, from + bytes - Move, Move);
+}
+
+/// For packed rows that keep their dtype, and are too short to wait for anything but the loop.
+void gather_short_rows(const GatherProblem& given, std::int64_t begin, std::int64_t end) {
+  const GatherProblem problem = given;  // a copy, which the stores cannot alias
+  const numerics::Lookup& lookup = problem.lookup;
+  const auto bytes = static_cast<int>(problem.width * problem.y.data.element_bytes());
+  const auto row_at = [&](std::int64_t position) {
+    const std::int64_t id = lookup.ids[position];
+    return lookup.in_range(id) ? problem.weight.at(id, 0).as<std::byte>()
+                               : zero_row.as<std::byte>();
+  };
+  constexpr int batch = 32;  // of rows on their way to the cache
+  for (; begin < end; begin += batch) {
+    const auto count = static_cast<int>(std::min<std::int64_t>(batch, end - begin));
+    const std::byte* rows[batch];
+    for (int i = 0; i < count; ++i) __builtin_prefetch(rows[i] = row_at(begin + i));
+    for (int i = 0; i < count; ++i) {
+      std::byte* const to = problem.y.at(begin + i, 0).as<std::byte>();
+      int done = 0;
+      for (; bytes - done > 64; done += 64) std::memcpy(to + done, rows[i] + done, 64);
+      copy_few_bytes(rows[i] + done, to + done, bytes - done);
+    }
+  }
+}
+
 void gather_rows(const GatherProblem& problem, int threads) {
+  if (problem.weight.data.dtype == problem.y.data.dtype && problem.weight.column_stride == 1 &&
+      problem.y.column_stride == 1 && problem.width * problem.y.data.element_bytes() < 256) {
+    return parallel_ranges(
+        threads, problem.lookup.count, grain_for(problem.width),
+        [&](std::int64_t begin, std::int64_t end) { gather_short_rows(problem, begin, end); });
+  }
   const RowReader reader(problem.lookup, problem.weight, {0, problem.width});
   const bool is_f32 = problem.weight.data.is_f32() && problem.y.data.is_f32();
   const Convert convert_row = converter();
@@ -115,9 +157,68 @@ void for_each_bag(const BagProblem& problem, core::Workspace workspace, Chain ch
       partials, problem.width, workspace.stream().threads);
 }
 
+/// A chain's packed rows. Its sums stay in registers, a few vectors of columns at a time.
+struct HeldChain {
+  using Lanes = hn::ScalableTag<float>;
+  static constexpr int lanes = static_cast<int>(hn::MaxLanes(Lanes{}));
+
+  static bool suits(const BagProblem& problem, Columns columns) {
+    return HWY_NATIVE_FMA && problem.weight.column_stride == 1 && columns.count >= lanes;
+  }
+
+  HWY_INLINE HeldChain(const BagProblem& problem, std::int64_t begin, std::int64_t end,
+                       Columns columns) {
+    const numerics::Lookup lookup = problem.lookup;
+    const auto weight = problem.weight;
+    const bool is_cached = lookup.table_rows * problem.width <= most_cached_floats / 4;
+    int members = 0;
+    for (; begin < end; ++begin) {
+      const std::int64_t id = lookup.ids[begin];
+      if (lookup.is_padding(id)) continue;
+      const Source row = lookup.in_range(id) ? weight.at(id, columns.first) : zero_row;
+      if (!is_cached) prefetch_row(row, 1, columns.count);
+      rows[members] = row.raw;
+      factors[members++] = problem.bags.weight(begin);
+    }
+    count = members;
+  }
+
+  template <class Stored>
+  HWY_INLINE void sum(int columns, float* sums) const {
+    constexpr int vectors = 4;
+    for (int first = 0; first < columns; first += vectors * lanes) {
+      // Those that would pass the end take the last columns again.
+      int starts[vectors];
+      hn::Vec<Lanes> held[vectors];
+      for (int i = 0; i < vectors; ++i) {
+        starts[i] = std::min(first + (i * lanes), columns - lanes);
+        held[i] = hn::Zero(Lanes{});
+      }
+      for (int term = 0; term < count; ++term) {
+        const auto factor = hn::Set(Lanes{}, factors[term]);
+        const auto* const row = static_cast<const Stored*>(rows[term]);
+        for (int i = 0; i < vectors; ++i)
+          held[i] = hn::MulAdd(factor, load_floats(Lanes{}, row + starts[i]), held[i]);
+      }
+      for (int i = 0; i < vectors; ++i) hn::StoreU(held[i], Lanes{}, sums + starts[i]);
+    }
+  }
+
+  const void* rows[numerics::row_fan_in];
+  float factors[numerics::row_fan_in];
+  int count = 0;
+};
+
 void sum_bags(const BagProblem& problem, core::Workspace workspace) {
   const Bags& bags = problem.bags;
   const auto chain = [&](Sums& sums, std::int64_t begin, std::int64_t end, Columns columns) {
+    if (HeldChain::suits(problem, columns)) {
+      const HeldChain held(problem, begin, end, columns);
+      const DType dtype = problem.weight.data.dtype;
+      if (dtype == DType::f32) return held.sum<float>(columns.count, sums.at);
+      if (dtype == DType::f16) return held.sum<numerics::F16>(columns.count, sums.at);
+      return held.sum<numerics::Bf16>(columns.count, sums.at);
+    }
     bool first = true;
     RowReader(problem.lookup, problem.weight, columns)
         .for_each_member(begin, end, [&](std::int64_t position, Row row) {

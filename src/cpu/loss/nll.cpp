@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "core/lowering/loss.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/lines/runs-inl.hpp"
@@ -12,6 +14,22 @@ struct LabelledRows {
   PerLine gradients;
 };
 
+/// With no gradient, or one that is packed and overwritten: zeros, and then one element a row.
+void pick_rows(const numerics::NllProblem& given, Destination terms, float scale,
+               std::int64_t begin, std::int64_t end) {
+  const numerics::NllProblem problem = given;  // a copy, which the stores cannot alias
+  const std::int64_t classes = problem.gradient_shape.length;
+  const Destination gradient = problem.grad_input.data;
+  if (classes > 0)
+    std::memset((gradient + (begin * classes)).raw, 0,
+                (end - begin) * classes * gradient.element_bytes());
+  for (std::int64_t row = begin; row < end; ++row) {
+    if (terms != nullptr) store(terms + row, problem.picked_term(problem.input, row));
+    if (const std::int64_t label = problem.label(row); classes > 0 && problem.counts(label))
+      store(gradient + ((row * classes) + label), problem.gradient(row, scale));
+  }
+}
+
 void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
   const numerics::LossReduction& reduction = problem.reduction;
   const Destination terms = terms_of(problem, workspace);
@@ -19,7 +37,19 @@ void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
 
   const float divisor = divisor_of(problem);
   const float scale = reduction.scale(divisor);
-  const LineTiling tiling(problem.gradient_shape, workspace.stream().threads);
+  const int threads = workspace.stream().threads;
+  const std::int64_t classes = problem.gradient_shape.length;
+  const numerics::OutputLines& to = problem.grad_input;
+  const bool is_packed = to.starts.inner_axes == 0 && to.steps.inner_axes == 0 &&
+                         to.starts.outer_stride == classes && to.steps.outer_stride == 1;
+  if (classes == 0 || (is_packed && !to.accumulate)) {
+    parallel_ranges(threads, problem.rows, grain_for(classes + 16),
+                    [&](std::int64_t begin, std::int64_t end) {
+                      pick_rows(problem, terms, scale, begin, end);
+                    });
+    return reduce_rows(problem, terms, divisor);
+  }
+  const LineTiling tiling(problem.gradient_shape, threads);
   tiling.run<LabelledRows>([&](const LineTile& tile, LabelledRows& rows) {
     for (int line = 0; line < tile.lines; ++line) {
       const std::int64_t row = tile.first_line + line;
