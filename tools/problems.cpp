@@ -59,6 +59,7 @@ constexpr std::array all_problems{
     // Two groups of chains.
     problem<gemm, 20, 36, 4100, neither>("20x36x4100", 0x1f6b21b621fd26bd),
     problem<gemm, 1, 11, 1025, neither>("1x11x1025", 0x0fffd34519d15373),
+    problem<gemm, 5, 9, 11, neither>("5x9x11", 0xd9edcb6a7226a5b6),
     problem<batched_gemm>("batches, alpha and beta", 0xcc797da351049cb3),
     // The balanced strategies need a tile for each multiprocessor; this has 256 of the largest.
     problem<gemm, 2044, 2040, 4100, neither>("2044x2040x4100", 0x998e9a9ea6ecf919,
@@ -84,6 +85,9 @@ constexpr std::array all_problems{
     problem<lstm_forward, 72, 20>("72 units projected to 20", 0xb089c58e807934a3),
     problem<lstm_backward, 72, 72>("72 units", 0x1d4b9b5c358d23f1),
     problem<lstm_backward, 72, 20>("72 units projected to 20", 0x9d74c9a3e276b0d9),
+    // A GPU holds so few in one block.
+    problem<lstm_forward, 40, 40>("40 units", 0xf62bee39f291119a),
+    problem<lstm_backward, 40, 40>("40 units", 0x812066089f76a226),
     problem<cross_entropy, 300, 10>("10 classes", 0x155d50207b32363e),
     problem<cross_entropy, 5, 5000>("5,000 classes", 0xc4d4adb5a8729c48),
     problem<mse_loss>("mean", 0x2eac3aa0de1c700d),

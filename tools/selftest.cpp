@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <dlops/core/error.hpp>
 #include <dlops/core/verification.hpp>
+#include <dlops/ops/gemm.hpp>
 #include <dlops/runtime/cpu_target.hpp>
 #include <list>
 #include <thread>
@@ -30,6 +31,13 @@ dlops::RunOptions forcing(const dlops::KernelInfo& kernel) {
 
 bool is_for(const Problem& problem, const dlops::KernelInfo& kernel) {
   return problem.op == kernel.op && math_for(problem.factors) == math_of(kernel);
+}
+
+bool offers_hopper_math(const dlops::Stream& stream) {
+  const dlops::Tensor factor{{1, 1}, dlops::DType::bf16, stream};
+  const dlops::Tensor result{{1, 1}, dlops::DType::bf16, stream};
+  return dlops::supports(stream, dlops::Gemm{factor, factor, result},
+                         {.math = dlops::Math::hopper});
 }
 
 /// A problem whose tensors stay on the device from one pass to the next.
@@ -103,6 +111,13 @@ class DeviceTest {
     std::erase_if(kernels, [&](const dlops::KernelInfo& kernel) {
       return kernel.device != device_.kind || kernel.guarantee != dlops::Guarantee::portable;
     });
+    // Their problems could not even be set up, since a backward pass needs its forward pass run.
+    std::erase_if(kernels,
+                  [&, offered = offers_hopper_math(stream)](const dlops::KernelInfo& kernel) {
+                    if (offered || math_of(kernel) != dlops::Math::hopper) return false;
+                    pass_over(kernel, "its arithmetic is not Hopper's");
+                    return true;
+                  });
     for (const Problem& problem : problems()) {
       const bool has_kernel = std::ranges::any_of(
           kernels, [&](const dlops::KernelInfo& kernel) { return is_for(problem, kernel); });
@@ -130,8 +145,12 @@ class DeviceTest {
     if (trials_.size() > trials_before) {
       ++tested_;
     } else {
-      untested_.push_back(fmt::format("op {}, kernel {}: {}", kernel.op, kernel.name, refusal));
+      pass_over(kernel, refusal);
     }
+  }
+
+  void pass_over(const dlops::KernelInfo& kernel, std::string_view reason) {
+    untested_.push_back(fmt::format("op {}, kernel {}: {}", kernel.op, kernel.name, reason));
   }
 
   static std::string describe(const Trial& trial) {

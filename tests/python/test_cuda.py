@@ -43,7 +43,7 @@ def test_ops_run_on_the_current_stream_and_do_not_wait(gpu):
 
 
 def test_scratch_comes_from_pytorchs_allocator(gpu):
-    x = torch.ones(1 << 20, device=gpu, dtype=torch.bfloat16)
+    x = torch.ones(2 << 20, device=gpu)[::2]  # which the op packs into scratch
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     dlops.torch.mse_loss(x, x)
