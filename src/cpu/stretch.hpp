@@ -75,11 +75,10 @@ template <class Value>
 DLOPS_SHARED void put_runs(const numerics::MixedSink& sink, std::int64_t first, std::int64_t count,
                            const Value& value) {
   if (sink.data == nullptr) return;
-  for (std::int64_t done = 0; done < count; done += run_floats) {
-    const auto length = static_cast<int>(count - done < run_floats ? count - done : run_floats);
+  in_runs(0, count, [&](std::int64_t done, int length) __attribute__((always_inline)) {
     put_all(stretch_of(sink, first + done, length),
             [&](std::int64_t i) __attribute__((always_inline)) { return value(done + i); });
-  }
+  });
 }
 
 }  // namespace dlops::cpu

@@ -214,10 +214,9 @@ void sum_bags(const BagProblem& problem, core::Workspace workspace) {
   const auto chain = [&](Sums& sums, std::int64_t begin, std::int64_t end, Columns columns) {
     if (HeldChain::suits(problem, columns)) {
       const HeldChain held(problem, begin, end, columns);
-      const DType dtype = problem.weight.data.dtype;
-      if (dtype == DType::f32) return held.sum<float>(columns.count, sums.at);
-      if (dtype == DType::f16) return held.sum<numerics::F16>(columns.count, sums.at);
-      return held.sum<numerics::Bf16>(columns.count, sums.at);
+      return numerics::with_float_type(problem.weight.data.dtype, [&](auto zero) {
+        held.sum<decltype(zero)>(columns.count, sums.at);
+      });
     }
     bool first = true;
     RowReader(problem.lookup, problem.weight, columns)
