@@ -25,8 +25,13 @@ function(dlops_add_benchmark name)
   dlops_compile_options(${name})
 endfunction()
 
+# These two only make calls.
 dlops_add_benchmark(narrow_cpu narrow_cpu.cpp)
-set_source_files_properties(narrow_cpu.cpp PROPERTIES COMPILE_OPTIONS -O0)  # it only makes calls
+set_source_files_properties(narrow_cpu.cpp PROPERTIES COMPILE_OPTIONS -O0)
+dlops_add_benchmark(growth LIBRARIES fmt::fmt)
+dlops_join(growth all.cpp growth.cpp ../tests/sizes/families.cpp ../tests/support/any_op.cpp OPTIONS -O0)
+target_include_directories(growth PRIVATE ../tests)
+
 dlops_add_benchmark(overhead_cpu host_overhead.cpp common/launches_cpu.cpp)
 
 add_library(torch_bridge MODULE torch_bridge.cpp)

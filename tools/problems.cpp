@@ -60,6 +60,8 @@ constexpr std::array all_problems{
     problem<gemm, 20, 36, 4100, neither>("20x36x4100", 0x1f6b21b621fd26bd),
     problem<gemm, 1, 11, 1025, neither>("1x11x1025", 0x0fffd34519d15373),
     problem<gemm, 5, 9, 11, neither>("5x9x11", 0xd9edcb6a7226a5b6),
+    problem<gemm, 21, 132, 3, neither>("21x132x3", 0x7dabb3eba15de425),
+    problem<gemm, 1, 1100, 520, b>("1x1100x520, b transposed", 0x4a3ed52190f9b59c),
     problem<batched_gemm>("batches, alpha and beta", 0xcc797da351049cb3),
     // The balanced strategies need a tile for each multiprocessor; this has 256 of the largest.
     problem<gemm, 2044, 2040, 4100, neither>("2044x2040x4100", 0x998e9a9ea6ecf919,

@@ -14,13 +14,23 @@ namespace dlops::cuda {
 inline constexpr int batch_size = 8;
 inline constexpr int warp_batch = warp_threads * batch_size;
 
-struct BatchValues {
-  static __device__ __forceinline__ BatchValues all(float value) {
-    return {{value, value, value, value, value, value, value, value}};
+template <int Count>
+struct ThreadValues {
+  template <class Value>
+  static __device__ __forceinline__ ThreadValues each(const Value& value) {
+    ThreadValues values;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) values.at[i] = value(i);
+    return values;
+  }
+  static __device__ __forceinline__ ThreadValues all(float value) {
+    return each([=](int) { return value; });
   }
 
-  float at[batch_size];
+  float at[Count];
 };
+
+using BatchValues = ThreadValues<batch_size>;
 
 /// A thread's positions.
 struct ThreadBatch {
@@ -110,9 +120,7 @@ template <class Value>
 __device__ __forceinline__ void put(numerics::FloatAddress<numerics::AnyFloat> data,
                                     const numerics::WideAxisMap& map, bool accumulate,
                                     const ThreadBatch& batch, const Value& value) {
-  BatchValues values;
-#pragma unroll
-  for (int i = 0; i < batch_size; ++i) values.at[i] = value(i);
+  BatchValues values = BatchValues::each(value);
   if (accumulate) {
     const BatchValues old = fetch(data, map, batch);
 #pragma unroll
@@ -182,12 +190,6 @@ __device__ __forceinline__ float fold_team(float (&values)[Count], int lanes) {
       values[pair] = Join{}(values[2 * pair], values[(2 * pair) + 1]);
   }
   return values[0];
-}
-
-/// A team's lanes are also the step of its batches.
-template <class Join>
-__device__ __forceinline__ float fold_batches(BatchValues values, int lanes) {
-  return fold_team<Join>(values.at, lanes);
 }
 
 }  // namespace dlops::cuda

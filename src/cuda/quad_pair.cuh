@@ -104,10 +104,13 @@ __device__ __forceinline__ void put(const numerics::FlatOutput& to, const QuadPa
   put(numerics::MixedSink{to.data, to.accumulate}, quads, value);
 }
 
+__device__ __forceinline__ float sum_quad(const float* at) {
+  return (at[0] + at[1]) + (at[2] + at[3]);
+}
+
 /// The tree of a warp's values. The whole warp calls it.
 __device__ __forceinline__ float sum_quad_pairs(const BatchValues& values) {
-  const float(&at)[batch_size] = values.at;
-  float quads[] = {(at[0] + at[1]) + (at[2] + at[3]), (at[4] + at[5]) + (at[6] + at[7])};
+  float quads[] = {sum_quad(values.at), sum_quad(values.at + 4)};
   return fold_interleaved<numerics::Add>(quads, warp_threads);
 }
 

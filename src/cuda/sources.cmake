@@ -7,6 +7,7 @@ dlops_join(dlops cuda_embedding.cu
   cuda/embedding/backward.cu
   cuda/embedding/bag_forward.cu
   cuda/embedding/bag_index.cu
+  cuda/embedding/few_ids.cu
   cuda/embedding/gather.cu
   cuda/embedding/renorm.cu
   cuda/embedding/row_sums.cu
@@ -14,8 +15,8 @@ dlops_join(dlops cuda_embedding.cu
 dlops_join(dlops cuda_lstm.cu
   cuda/lstm/fragments.cu
   cuda/lstm/held_weights.cu
-  cuda/lstm/one_block/backward.cu
-  cuda/lstm/one_block/forward.cu
+  cuda/lstm/per_sample/backward.cu
+  cuda/lstm/per_sample/forward.cu
   cuda/lstm/persistent/backward.cu
   cuda/lstm/persistent/forward.cu
   cuda/lstm/rows.cu
@@ -34,6 +35,7 @@ dlops_join(dlops cuda_elements.cu
   cuda/product/activation_backward.cu
   cuda/product/finish.cu
   cuda/product/finish_mixed.cu
+  cuda/product/outer.cu
   cuda/product/repack.cu
   cuda/product/tiny.cu
   cuda/product/vector.cu
@@ -73,6 +75,7 @@ set(host_sources
   cuda/runtime/error_record.cpp
   cuda/runtime/fence.cpp
   cuda/runtime/gpu.cpp
+  cuda/runtime/launch.cpp
   cuda/runtime/memory.cpp
   cuda/runtime/stream.cpp)
 # The static runtime opens the driver only when asked, so the library loads without one.

@@ -241,6 +241,15 @@ struct BackwardDirection {
 struct BackwardRecurrence : Recurrence<BackwardDirection> {
   bool accumulates_h0, accumulates_c0;
 
+  /// Those of the two that are wanted, without a projection.
+  DLOPS_SHARED void put_state_gradients(const BackwardDirection& own, std::int64_t sample,
+                                        std::int64_t unit, float grad_h0, float grad_c0) const {
+    const GradientSink h0{own.grad_h0.row(0, sample), accumulates_h0};
+    const GradientSink c0{own.grad_c0.row(0, sample), accumulates_c0};
+    if (h0.data != nullptr) h0.put(unit, grad_h0);
+    if (c0.data != nullptr) c0.put(unit, grad_c0);
+  }
+
   [[nodiscard]] StepWeights weights(int product, int direction) const {
     const BackwardDirection& own = directions[direction];
     if (product == 1)

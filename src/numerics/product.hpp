@@ -77,6 +77,14 @@ struct BasicEpilogue {
     const float z = scaled(sum, beta == 0.0F ? 0.0F : *old);
     return bias.data == nullptr ? z : z + bias(row, column);
   }
+
+  /// What belongs in c. It stores the preactivation.
+  [[nodiscard]] DLOPS_SHARED float result(float sum, const float* old, std::int64_t row,
+                                          std::int64_t column) const {
+    const float z = preactivate(sum, old, row, column);
+    if (preactivation.data != nullptr) preactivation(row, column) = z;
+    return activation == Activation::none ? z : activate(activation, z);
+  }
 };
 
 /// c[i, j] = epilogue(Σ a[i, k] * b[j, k]): the one matrix product that every op is lowered to.

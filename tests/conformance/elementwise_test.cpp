@@ -130,6 +130,13 @@ DEVICE_TEST_CASE("Checksum kernels keep their guarantees", "[conformance][elemen
 DEVICE_TEST_CASE("Dropout kernels keep their guarantees", "[conformance][elementwise]") {
   check_on_shapes(stream, /*can_be_exact=*/true, dropout_case, 1);
   check_on_shapes(stream, /*can_be_exact=*/true, dropout_case, 2);
+  // A GPU has a kernel for many rows of so few features.
+  Cases narrow{/*can_be_exact=*/true};
+  for (const Dims& shape : {Dims{90'001, 1}, {301, 299, 1}, {90'001, 2}, {299, 301, 2}}) {
+    narrow.add_essential(numel(shape) * element_cost,
+                         [=](Builder& builder) { return dropout_case(builder, shape); });
+  }
+  if (stream.device() != Device::cpu()) check_conformance<Dropout>(stream, narrow);
 }
 
 DEVICE_TEST_CASE("FillUniform kernels keep their guarantees", "[conformance][elementwise]") {

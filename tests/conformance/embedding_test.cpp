@@ -22,6 +22,7 @@ Lookups essential_lookups() {
   using enum BagMode;
   return {{{40}, 9, 4, Spread::zipf, Forms::dense, Cut::gaps, max},
           {{7, 30}, 50, 33, Spread::uniform, Forms::dense, Cut::matrix, mean},
+          {{900}, 30, 40, Spread::zipf, Forms::dense, Cut::ragged, mean},
           {{200}, 20, 128, Spread::zipf, Forms::update, Cut::ragged, sum},
           {{1500}, 300, 3, Spread::zipf, Forms::all, Cut::one_long, max},
           {{4200}, 5, 4, Spread::equal, Forms::sparse, Cut::one_long, mean},
@@ -67,6 +68,10 @@ void add_long_runs(Lookups& all) {
   for (const int width : {1, 4, 33})
     all.push_back(with_runs({1, 63, 64, 0, 65, 127, 128, 129, 2, 192}, width));
   all.push_back(with_runs({70, 65, 129}, 260));
+  for (const Sizes& runs : {Sizes{2048}, {1090, 3, 65, 700, 18, 19}}) {
+    all.push_back(with_runs(runs, 70));
+    all.back().forms = Forms::dense;
+  }
   all.push_back(with_runs({4097}, 1));
   all.push_back(with_runs({3, 4096, 4097, 4095, 64, 8257}, 4));
   all.push_back(with_runs({70, (64 * 64 * 64) + 65}, 1));

@@ -11,6 +11,7 @@ namespace dlops::test {
 /// Packed, and with lines along the middle axis, these reach every way in which a GPU's threads
 /// share lines. Each leaves threads past the last line and past a line's end.
 inline constexpr std::array shapes_for_each_tile{
+    Dims{1100, 2, 1},   // a thread for several lines
     Dims{70, 3, 1},     // a thread for each line
     Dims{37, 20, 1},    // some lanes
     Dims{9, 700, 1},    // a warp, in three rounds
@@ -29,16 +30,19 @@ inline constexpr std::array shapes_for_each_row_plan{
     Dims{90, 7},     // fewer lanes than each has elements
     Dims{37, 20},    // some lanes, with four each
     Dims{3, 200},    // several warps
-    Dims{2, 4500},   // with eight each
+    Dims{2, 4501},   // with eight each
+    Dims{2, 4500},   // with four quads each
     Dims{2, 8193},   // with sixteen each
-    Dims{1, 17000},  // in several runs, or in pieces
+    Dims{1, 17001},  // in several runs, or in pieces
+    Dims{1, 17000},  // and those in quads
 };
 
 /// Too many rows for a GPU to count the problem as small, so that a lane has eight or sixteen
 /// elements.
 inline std::vector<Dims> shapes_of_many_rows(const Stream& stream) {
   if (stream.device() == Device::cpu()) return {};
-  return {{27001, 41}, {5501, 201}, {2801, 401}, {1001, 1101}, {140, 16500}};
+  return {{27001, 41}, {5501, 201}, {2801, 401}, {1001, 1101}, {140, 16501},
+          {31001, 36}, {5901, 184}, {1901, 568}, {140, 16500}};
 }
 
 /// A shape from which `shape` can be broadcast.

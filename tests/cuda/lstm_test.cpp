@@ -79,7 +79,9 @@ void check_sharing_of_work(const Precision& precision) {
                                 {40, 9, 2, 70},
                                 {4, 11, 2, 20, 2},
                                 {5, 300, 2, 64, 1, 0, true},
-                                {6, 3, 2, 33}};
+                                {6, 3, 2, 33},
+                                {5, 3, 2, 128, 1, 0, true},
+                                {4, 2, 2, 256}};
   if (!light_pass()) {
     shapes.insert(shapes.end(), {{5, 37, 2, 1024, 1, 0, true},
                                  {3, 5, 2, 1025},
@@ -87,7 +89,9 @@ void check_sharing_of_work(const Precision& precision) {
                                  {2, 2, 2, 4200, 1, 8},
                                  {9, 45, 2, 650, 2},
                                  {4, 300, 2, 257},
-                                 {400, 1, 2, 512}});
+                                 {400, 1, 2, 512},
+                                 {300, 28, 2, 97, 2, 0, true},
+                                 {200, 14, 2, 250}});
     for (std::int64_t hidden = 129; hidden < 1024; hidden += 64)
       shapes.push_back({4, 7, 2, hidden});
   }
@@ -99,7 +103,7 @@ void check_sharing_of_work(const Precision& precision) {
     const Passes passes{stream, problem, precision};
     if (shape.hidden <= 128 || multiprocessors() >= 128)
       CHECK(passes.is_persistent() == (shape.hidden <= 1024));
-    for (const char* way : {"one_block", "persistent", "stepwise"}) {
+    for (const char* way : {"per_sample", "persistent", "stepwise"}) {
       const std::string kernel = passes.family() + way;
       if (!passes.takes(kernel)) continue;
       INFO(kernel << ": " << shape.samples << " samples of " << shape.hidden << " units"

@@ -4,8 +4,8 @@
 
 namespace dlops::test {
 
-TensorView Arguments::packed(const Dims& shape, DType dtype) {
-  const TensorView view = phantoms_(shape, dtype);
+TensorView Arguments::packed(const Dims& shape, DType dtype, const Progression& values) {
+  const TensorView view = allocate_ ? allocate_(shape, dtype, values) : phantoms_(shape, dtype);
   elements_ += static_cast<double>(view.numel());
   return view;
 }
@@ -15,6 +15,12 @@ TensorView Arguments::real(const Dims& shape) {
   Dims turned = shape;
   std::swap(turned[0], turned[shape.size() - 1]);
   return packed(turned, dtype_).transpose(0, -1);
+}
+
+Dims Family::first_sizes() const {
+  Dims sizes;
+  for (const Dimension& dimension : dimensions) sizes.push_back(dimension.size);
+  return sizes;
 }
 
 namespace {
@@ -74,13 +80,13 @@ void add_lines(std::vector<Family>& all) {
     });
   }
   add([](Arguments& a, const Dims& s) {
-    return CrossEntropy{a.real(s), a.packed({s[0]}, i64), a.real({}), a.real(s)};
+    return CrossEntropy{a.real(s), a.indices(s[0], s[1]), a.real({}), a.real(s)};
   });
   add([](Arguments& a, const Dims& s) {
     return CrossEntropy{a.real(s), a.real(s), a.real({}), a.real(s)};
   });
   add([](Arguments& a, const Dims& s) {
-    return NllLoss{a.real(s), a.packed({s[0]}, i64), a.real({}), a.real(s)};
+    return NllLoss{a.real(s), a.indices(s[0], s[1]), a.real({}), a.real(s)};
   });
   add([](Arguments& a, const Dims& s) {
     return MseLoss{a.real(s), a.real(s), a.real({}), a.real(s)};
@@ -118,13 +124,13 @@ void add_tables(std::vector<Family>& all) {
   std::vector<Dimension> dimensions{{"ids", 10'000}, {"rows", 1000}, {"width", 128}};
   const auto add = [&](const auto& make) { all.push_back({dimensions, make}); };
   add([](Arguments& a, const Dims& s) {
-    return EmbeddingForward{a.packed({s[0]}, i64), a.real({s[1], s[2]}), a.real({s[0], s[2]})};
+    return EmbeddingForward{a.indices(s[0], s[1]), a.real({s[1], s[2]}), a.real({s[0], s[2]})};
   });
   add([](Arguments& a, const Dims& s) {
-    return EmbeddingRenorm{a.packed({s[0]}, i64), a.real({s[1], s[2]})};
+    return EmbeddingRenorm{a.indices(s[0], s[1]), a.real({s[1], s[2]})};
   });
   add([](Arguments& a, const Dims& s) {
-    return EmbeddingBackward{a.packed({s[0]}, i64),
+    return EmbeddingBackward{a.indices(s[0], s[1]),
                              a.real({s[0], s[2]}),
                              a.real({s[1], s[2]}),
                              {s[1], a.packed({s[0]}, i64), a.real({s[0], s[2]}), a.packed({}, i64)},
@@ -133,8 +139,8 @@ void add_tables(std::vector<Family>& all) {
   dimensions.push_back({"bags", 1000});
   for (const BagMode mode : {BagMode::mean, BagMode::max}) {
     add([=](Arguments& a, const Dims& s) {
-      return EmbeddingBagForward{a.packed({s[0]}, i64),
-                                 a.packed({s[3]}, i64),
+      return EmbeddingBagForward{a.indices(s[0], s[1]),
+                                 a.packed({s[3]}, i64, {0, s[0] / s[3]}),
                                  a.real({s[1], s[2]}),
                                  a.real({s[3], s[2]}),
                                  mode,
@@ -143,8 +149,8 @@ void add_tables(std::vector<Family>& all) {
     });
   }
   add([](Arguments& a, const Dims& s) {
-    return EmbeddingBagBackward{.ids = a.packed({s[0]}, i64),
-                                .offsets = a.packed({s[3]}, i64),
+    return EmbeddingBagBackward{.ids = a.indices(s[0], s[1]),
+                                .offsets = a.packed({s[3]}, i64, {0, s[0] / s[3]}),
                                 .grad_y = a.real({s[3], s[2]}),
                                 .grad_weight = a.real({s[1], s[2]}),
                                 .padding_idx = 0};
@@ -169,7 +175,7 @@ LstmForward inference_of(Arguments& a, const Dims& s) {
   return {.x = a.real({s[0], s[1], s[2]}),
           .weights = weights_of<LstmWeights>(a, s),
           .y = a.real({s[0], s[1], 2 * s[s.size() - 1]}),
-          .lengths = a.packed({s[1]}, i64),
+          .lengths = a.packed({s[1]}, i64, {s[0]}),
           .bidirectional = true};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Each op as a function of its sizes, on views without memory.
+// Each op as a function of its sizes.
 
 #include <functional>
 #include <memory>
@@ -12,15 +12,29 @@
 
 namespace dlops::test {
 
+/// The values of a view of integers.
+struct Progression {
+  std::int64_t first = 0, step = 0, limit = max_elements;
+
+  std::int64_t operator[](std::int64_t index) const { return (first + (index * step)) % limit; }
+};
+
 /// Makes an op's arguments, and keeps its lists.
 class Arguments {
  public:
-  /// With `turns`, every other view of real numbers has its first and last axes swapped in memory.
-  Arguments(const Stream& stream, DType dtype, bool turns)
-      : phantoms_(stream), dtype_(dtype), turns_(turns) {}
+  using Allocate = std::function<TensorView(const Dims&, DType, const Progression&)>;
+
+  /// Without `allocate`, the views have no memory. With `turns`, every other view of real numbers
+  /// has its first and last axes swapped in memory.
+  Arguments(const Stream& stream, DType dtype, bool turns, Allocate allocate = {})
+      : phantoms_(stream), allocate_(std::move(allocate)), dtype_(dtype), turns_(turns) {}
 
   TensorView real(const Dims& shape);
-  TensorView packed(const Dims& shape, DType dtype);
+  TensorView packed(const Dims& shape, DType dtype, const Progression& values = {});
+  /// Scattered below `limit`.
+  TensorView indices(std::int64_t count, std::int64_t limit) {
+    return packed({count}, DType::i64, {0, 7919, limit});
+  }
   /// Of all the views so far.
   [[nodiscard]] double elements() const { return elements_; }
 
@@ -33,6 +47,7 @@ class Arguments {
 
  private:
   Phantoms phantoms_;
+  Allocate allocate_;
   DType dtype_;
   bool turns_;
   int reals_ = 0;
@@ -47,12 +62,16 @@ struct Dimension {
   double growth = 10;
   /// A list takes real memory, so it cannot grow up to its limit.
   bool is_list = false;
+
+  [[nodiscard]] bool can_be(std::int64_t grown) const { return !is_list || grown < 1000; }
 };
 
 struct Family {
   std::vector<Dimension> dimensions;
   std::function<AnyOp(Arguments&, const Dims& sizes)> make;
   bool has_products = false;
+
+  [[nodiscard]] Dims first_sizes() const;
 };
 
 std::vector<Family> families();

@@ -20,9 +20,8 @@ struct Rung {
 /// with none.
 std::string climb(const Stream& stream, const Family& family, int axis, DType dtype, bool turns,
                   const std::function<void(const Rung&)>& visit) {
-  Dims sizes;
-  for (const Dimension& dimension : family.dimensions) sizes.push_back(dimension.size);
-  for (; !family.dimensions[axis].is_list || sizes[axis] < 1000; sizes[axis] *= 10) {
+  for (Dims sizes = family.first_sizes(); family.dimensions[axis].can_be(sizes[axis]);
+       sizes[axis] *= 10) {
     Arguments arguments{stream, dtype, turns};
     AnyOp op;
     std::size_t scratch = 0;

@@ -95,22 +95,4 @@ CopyProblem problem_of(const Fill& op) {
   return problem;
 }
 
-void widen_elements(CopyProblem& problem) {
-  if (!problem.has_packed_rows()) return;
-  const auto for_each_length = [&](const auto& action) {
-    action(problem.columns.size);
-    for (int axis = -1; axis < problem.batch_rank; ++axis) {
-      CopyAxis& outer = axis < 0 ? problem.rows : problem.batch[axis];
-      action(outer.source_stride);
-      action(outer.destination_stride);
-    }
-  };
-  std::uint64_t bytes = sizeof(std::uint64_t) | reinterpret_cast<std::uintptr_t>(problem.source) |
-                        reinterpret_cast<std::uintptr_t>(problem.destination);
-  for_each_length([&](std::int64_t length) { bytes |= length * problem.element_bytes; });
-  const int widest = 1 << std::countr_zero(bytes);
-  for_each_length([&](std::int64_t& length) { length /= widest / problem.element_bytes; });
-  problem.element_bytes = widest;
-}
-
 }  // namespace dlops::core

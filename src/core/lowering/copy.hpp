@@ -14,10 +14,6 @@ std::string_view dtype_refusal(const Fill& op, Floats floats);
 numerics::CopyProblem problem_of(const Copy& op);
 numerics::CopyProblem problem_of(const Fill& op);
 
-/// Joins neighbouring elements of a copy within one dtype, up to 8 bytes, as far as all stay
-/// aligned.
-void widen_elements(numerics::CopyProblem& problem);
-
 /// Calls `action` with a value of the unsigned type of this size.
 template <class Action>
 void with_element_type(int element_bytes, Action action) {

@@ -176,6 +176,10 @@ class BackwardPass : LstmPass {
                        workspace_);
     for (const Gradient* bias : {&wanted.bias_ih, &wanted.bias_hh}) {
       if (!bias->present()) continue;
+      if (is_narrow(bias->dtype()) && !bias->accumulate) {
+        workspace_.write_back(*bias, sums);
+        continue;
+      }
       const Sequence<float> row =
           is_narrow(bias->dtype())
               ? Sequence<float>{workspace_.packed(*bias).data}

@@ -17,10 +17,7 @@ __device__ __forceinline__ BatchValues for_activation(Activation activation, con
       return for_activation<static_cast<Activation>(static_cast<int>(Kind) - 1)>(activation,
                                                                                  result);
   }
-  BatchValues values;
-#pragma unroll
-  for (int i = 0; i < batch_size; ++i) values.at[i] = result(Kind, i);
-  return values;
+  return BatchValues::each([&](int i) { return result(Kind, i); });
 }
 
 /// A thread takes one batch, and reads it before it writes, so the op may be in place.

@@ -113,8 +113,9 @@ __global__ void __launch_bounds__(copy_threads)
 
 template <class Mover>
 void copy_with(Mover mover, const CopyProblem& problem, const CudaStream& stream) {
+  // Where a square would be mostly empty, the cache keeps the lines that a plain tile reads.
   const bool transposes =
-      problem.transposes() && problem.rows.size >= 4 && problem.columns.size >= 4;
+      problem.transposes() && std::min(problem.rows.size, problem.columns.size) >= square / 2;
   // A tile is one row, or as wide as the block at most.
   int width = transposes ? square : power_of_two_for(problem.columns.size, copy_threads);
   if (problem.rows.size < copies_in_flight && problem.columns.size > copy_threads)
@@ -154,6 +155,26 @@ __global__ void __launch_bounds__(copy_threads)
   put(destination, quads, [&](int i) { return values.at[i]; });
 }
 
+/// Joins neighbouring elements of a copy within one dtype, up to 8 bytes, as far as all stay
+/// aligned.
+void widen_elements(CopyProblem& problem) {
+  if (!problem.has_packed_rows()) return;
+  const auto for_each_length = [&](const auto& action) {
+    action(problem.columns.size);
+    for (int axis = -1; axis < problem.batch_rank; ++axis) {
+      numerics::CopyAxis& outer = axis < 0 ? problem.rows : problem.batch[axis];
+      action(outer.source_stride);
+      action(outer.destination_stride);
+    }
+  };
+  std::uint64_t bytes = sizeof(std::uint64_t) | reinterpret_cast<std::uintptr_t>(problem.source) |
+                        reinterpret_cast<std::uintptr_t>(problem.destination);
+  for_each_length([&](std::int64_t length) { bytes |= length * problem.element_bytes; });
+  const int widest = 1 << std::countr_zero(bytes);
+  for_each_length([&](std::int64_t& length) { length /= widest / problem.element_bytes; });
+  problem.element_bytes = widest;
+}
+
 void copy_bits(CopyProblem problem, const CudaStream& stream) {
   if (problem.planes == 0) return;
   if (problem.is_one_run() && aligned_for_quads(problem.source, problem.destination)) {
@@ -163,7 +184,7 @@ void copy_bits(CopyProblem problem, const CudaStream& stream) {
                          static_cast<uint4*>(problem.destination), bytes,
                          std::bit_cast<uint2>(problem.fill_bits));
   }
-  core::widen_elements(problem);
+  widen_elements(problem);
   core::with_element_type(problem.element_bytes,
                           [&]<class Bits>(Bits) { copy_with(Verbatim<Bits>{}, problem, stream); });
 }

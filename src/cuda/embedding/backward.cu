@@ -46,14 +46,8 @@ __global__ void __launch_bounds__(backward_threads)
   await_inputs();
   admit_next_kernel();
   const std::int64_t term = grid_thread_index();
-  if (term >= sorted.totals->terms) return;
-  const std::uint32_t position = sorted.terms[term].position;
-  const int bag = index.bag_at(bags, static_cast<int>(position));
-  const float factor =
-      bags.mode == BagMode::mean
-          ? 1.0F / static_cast<float>(index.members(bags, bag, BagIndex::ids_of(bags, bag)))
-          : bags.weight(position);
-  bag_terms[term] = {static_cast<std::uint32_t>(bag), factor};
+  if (term < sorted.totals->terms)
+    bag_terms[term] = index.term_at(bags, sorted.terms[term].position);
 }
 
 /// One thread. An update `begins` before the sums, and `concludes` once it is known whether to

@@ -4,6 +4,12 @@
 
 namespace dlops::cuda {
 
+/// A bag op's term: its row of `grad_y`, and what multiplies that.
+struct alignas(8) BagTerm {
+  std::uint32_t bag;
+  float factor;
+};
+
 /// What the kernels of a bag op know of its bags, once the offsets have been checked.
 struct BagIndex {
   int* covered;      ///< the ids that are in a bag: none if an offset is bad
@@ -37,6 +43,15 @@ struct BagIndex {
     const int size = ids.end - ids.begin;
     if (paddings.count == 0 || size == 0) return size;
     return size - static_cast<int>(*padding_tally(bags, bag));
+  }
+
+  [[nodiscard]] __device__ BagTerm term_at(const numerics::Bags& bags,
+                                           std::uint32_t position) const {
+    const int bag = bag_at(bags, static_cast<int>(position));
+    return {static_cast<std::uint32_t>(bag),
+            bags.mode == BagMode::mean
+                ? 1.0F / static_cast<float>(members(bags, bag, ids_of(bags, bag)))
+                : bags.weight(position)};
   }
 };
 

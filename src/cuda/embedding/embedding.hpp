@@ -21,4 +21,10 @@ inline constexpr int merged_bags = 32;
 void atomic_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                      core::Workspace workspace);
 
+/// So many ids fit in each block's shared memory.
+inline constexpr int few_ids = 2048;
+/// For a dense gradient alone, and at most so many ids.
+void few_ids_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
+                      core::Workspace workspace);
+
 }  // namespace dlops::cuda

@@ -24,12 +24,34 @@ std::string_view unless_atomics_suit(const EmbeddingBagBackward& op) {
 }
 
 template <class Op>
+bool wants_only_dense(const Op& op) {
+  return op.grad_weight.present() && !op.sparse.count.present() && !op.update.weight.present();
+}
+
+template <class Op>
+Kernel<Op> few_ids_kernel() {
+  auto kernel = make_embedding_kernel<Op>("cuda.few_ids", on_gpu, few_ids_gradient);
+  kernel.refusal = [others = kernel.refusal](const Op& op,
+                                             const Stream& stream) -> std::string_view {
+    bool is_dense = wants_only_dense(op);
+    if constexpr (std::same_as<Op, EmbeddingBagBackward>)
+      is_dense &= !op.grad_per_sample_weights.present();
+    if (!is_dense) return "it gives only a dense gradient";
+    // Each block that zeroes reads all ids.
+    if (op.ids.numel() > few_ids || op.ids.numel() * op.grad_weight.size(1) > 1 << 19 ||
+        (!op.grad_weight.accumulate && op.grad_weight.numel() > 1 << 23))
+      return "it takes only small problems";
+    return others(op, stream);
+  };
+  return kernel;
+}
+
+template <class Op>
 Kernel<Op> atomic_kernel() {
   auto kernel =
       make_embedding_kernel<Op>("cuda.atomic", on_gpu, atomic_gradient, Guarantee::accurate);
   kernel.refusal = [](const Op& op, const Stream&) -> std::string_view {
-    if (!op.grad_weight.present() || op.sparse.count.present() || op.update.weight.present() ||
-        op.scale_grad_by_freq)
+    if (!wants_only_dense(op) || op.scale_grad_by_freq)
       return "it gives only a dense gradient, unscaled";
     if (op.grad_y.numel() == 0) return "there is nothing to add";
     const std::string_view reason = unless_atomics_suit(op);
@@ -43,12 +65,14 @@ Kernel<Op> atomic_kernel() {
 void list_embedding_kernels(core::KernelList& kernels) {
   kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cuda.vector", on_gpu, gather));
   kernels.emplace_back(atomic_kernel<EmbeddingBackward>());
+  kernels.emplace_back(few_ids_kernel<EmbeddingBackward>());
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBackward>("cuda.sorted", on_gpu, sorted_gradient));
   kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cuda.sorted", on_gpu, renorm));
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBagForward>("cuda.vector", on_gpu, reduce_bags));
   kernels.emplace_back(atomic_kernel<EmbeddingBagBackward>());
+  kernels.emplace_back(few_ids_kernel<EmbeddingBagBackward>());
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBagBackward>("cuda.sorted", on_gpu, sorted_gradient));
 }

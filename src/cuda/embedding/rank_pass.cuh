@@ -10,7 +10,8 @@ namespace dlops::cuda {
 
 inline constexpr int most_ranked_ids = 8192;
 
-/// Copies the first `size` ids, padded to whole warps with `no_row`. Returns the number of terms.
+/// Copies the first `size` ids, padded to whole warps with `no_row`. Gives how many terms this
+/// thread met.
 __device__ __forceinline__ int stage_rows(const numerics::Lookup& lookup, int size,
                                           std::uint32_t* rows) {
   constexpr int batch = 4;
@@ -30,7 +31,7 @@ __device__ __forceinline__ int stage_rows(const numerics::Lookup& lookup, int si
       terms += is_term ? 1 : 0;
     }
   }
-  return block_sums(terms).total;
+  return terms;
 }
 
 /// How many of the warp's share of the quads [begin, end) are under `row`, and how many at most it.
@@ -58,7 +59,7 @@ __device__ __forceinline__ void rank_ids(const numerics::Lookup& lookup, int siz
   auto* const rows = reinterpret_cast<std::uint32_t*>(quads);
   const int lane = lane_index();
   if (warp_index() == 0) begins[lane] = places[lane] = ends[lane] = 0;
-  const int terms = stage_rows(lookup, size, rows);
+  const int terms = block_sums(stage_rows(lookup, size, rows)).total;
   if (block == 0 && threadIdx.x == 0) {
     *sorted.totals = {terms, terms};
     sorted.starts[terms] = terms;

@@ -48,19 +48,30 @@ __device__ __forceinline__ void update_row(const numerics::RowState& state,
   if (has_second) store(state.second_moment.at(row, column), second);
 }
 
+template <int Width>
+__device__ __forceinline__ Floats<Width> row_gradient(const numerics::TableGradientProblem& problem,
+                                                      int terms, const RowSum<Width>& sum) {
+  return sum.finish(problem.scale_by_frequency ? static_cast<float>(terms) : 1.0F);
+}
+
+template <int Width>
+__device__ __forceinline__ void store_dense(const numerics::DenseTableGradient& dense,
+                                            std::uint32_t row, int column,
+                                            const Floats<Width>& gradient) {
+  const auto to = dense.rows.at(row, column);
+  RowSum<Width> total{{gradient}};
+  if (dense.accumulate) total.add(1.0F, load<Width>(to));
+  store(to, total.planes[0]);
+}
+
 /// For any form of the gradient.
 template <int Width>
 __device__ __forceinline__ void finish_row(const RowSums& sums, int run, std::uint32_t row,
                                            int column, int terms, const RowSum<Width>& sum) {
   const numerics::TableGradientProblem& problem = sums.problem;
-  const Floats<Width> gradient =
-      sum.finish(problem.scale_by_frequency ? static_cast<float>(terms) : 1.0F);
-  if (sums.stores_gradient && problem.dense.wanted) {
-    const auto to = problem.dense.rows.at(row, column);
-    RowSum<Width> total{{gradient}};
-    if (problem.dense.accumulate) total.add(1.0F, load<Width>(to));
-    store(to, total.planes[0]);
-  }
+  const Floats<Width> gradient = row_gradient(problem, terms, sum);
+  if (sums.stores_gradient && problem.dense.wanted)
+    store_dense(problem.dense, row, column, gradient);
   if (sums.stores_gradient && problem.sparse.count != nullptr)
     store(problem.sparse.values.at(run, column), gradient);
   if (sums.finds_nonfinite) {

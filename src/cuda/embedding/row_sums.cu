@@ -82,9 +82,9 @@ __device__ __forceinline__ void sum_window(const RowSums& sums, Slab slab, int a
 __device__ __forceinline__ void mark_among_few(const RowSums& sums, std::int64_t first_row,
                                                int rows, bool* touched) {
   const int terms = sums.sorted.totals->terms;
-  std::int64_t found[RowZeroing::few_ids / sum_threads];
+  std::int64_t found[few_ids / sum_threads];
 #pragma unroll
-  for (int i = 0; i < RowZeroing::few_ids / sum_threads; ++i) {
+  for (int i = 0; i < few_ids / sum_threads; ++i) {
     const int term = thread_index() + (i * sum_threads);
     found[i] = term < terms ? sums.sorted.terms[term].row - first_row : rows;
   }
@@ -118,17 +118,13 @@ __device__ __forceinline__ void mark_by_search(const SortedIds& sorted, std::int
 }
 
 __device__ __forceinline__ void zero_untouched_rows(const RowSums& sums, int tile) {
-  __shared__ bool touched[RowZeroing::most_tile_rows];
-  const std::int64_t first_row = sums.zeroing.tile_begin(tile);
-  const int rows = sums.zeroing.rows_in(tile);
-  for (int row = thread_index(); row < rows; row += sum_threads) touched[row] = false;
-  __syncthreads();
-  if (sums.problem.lookup.count <= RowZeroing::few_ids) {
-    mark_among_few(sums, first_row, rows, touched);
-  } else {
-    mark_by_search(sums.sorted, first_row, rows, touched);
-  }
-  sums.zeroing.zero(tile, [&](unsigned row) { return touched[row]; });
+  sums.zeroing.zero_unmarked(tile, [&](std::int64_t first_row, int rows, bool* touched) {
+    if (sums.problem.lookup.count <= few_ids) {
+      mark_among_few(sums, first_row, rows, touched);
+    } else {
+      mark_by_search(sums.sorted, first_row, rows, touched);
+    }
+  });
 }
 
 template <int Width, Source From>
@@ -149,9 +145,8 @@ __global__ void __launch_bounds__(sum_threads, 3)
 void sum_rows(const RowSums& sums, int vector, const CudaStream& stream) {
   const numerics::TableGradientProblem& problem = sums.problem;
   const auto kernel = for_vector_width(vector, [&](auto width) {
-    if (problem.is_max()) return row_sums_kernel<width, Source::maxima>;
-    if (problem.has_bags) return row_sums_kernel<width, Source::bags>;
-    return row_sums_kernel<width, Source::ids>;
+    return for_source(problem,
+                      [](auto from) { return row_sums_kernel<decltype(width)::value, from>; });
   });
   const std::int64_t windows =
       std::max<std::int64_t>(numerics::ceil_div(problem.lookup.count, sums.sorted.window_terms), 1);

@@ -1,15 +1,9 @@
 #pragma once
 
-#include "cuda/embedding/partials.cuh"
+#include "cuda/embedding/bag_index.cuh"
 #include "cuda/embedding/sort.cuh"
 
 namespace dlops::cuda {
-
-/// A bag op's sorted term: its row of `grad_y`, and what multiplies that.
-struct alignas(8) BagTerm {
-  std::uint32_t bag;
-  float factor;
-};
 
 /// What one thread has worked out for an update.
 struct RowStep {

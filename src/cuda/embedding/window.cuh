@@ -8,6 +8,26 @@ namespace dlops::cuda {
 
 enum class Source : std::uint8_t { ids, bags, maxima };
 
+/// Calls `choose` with the problem's as a constant.
+template <class Choose>
+auto for_source(const numerics::TableGradientProblem& problem, const Choose& choose) {
+  if (problem.is_max()) return choose(std::integral_constant<Source, Source::maxima>{});
+  if (problem.has_bags) return choose(std::integral_constant<Source, Source::bags>{});
+  return choose(std::integral_constant<Source, Source::ids>{});
+}
+
+template <Source From, int Count>
+__device__ __forceinline__ void find_rows(const numerics::BatchRows<const AnyFloat>& grad_y,
+                                          const std::uint32_t (&sources)[Count],
+                                          std::int64_t (&offsets)[Count]) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i) offsets[i] = sources[i] * grad_y.map.outer_stride;
+  if (From == Source::ids && grad_y.map.inner_axes != 0) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) offsets[i] = grad_y.map.offset(sources[i]);
+  }
+}
+
 /// The chains that start in a window: perhaps a later one of a long run, then whole short runs, and
 /// then perhaps the first of a long run.
 struct Window {
@@ -61,12 +81,7 @@ struct Batch {
     if (end - first <= size) chain_ends |= 1U << (end - first - 1);
 
     std::int64_t offsets[size];
-#pragma unroll
-    for (int i = 0; i < size; ++i) offsets[i] = sources[i] * grad_y.map.outer_stride;
-    if (From == Source::ids && grad_y.map.inner_axes != 0) {
-#pragma unroll
-      for (int i = 0; i < size; ++i) offsets[i] = grad_y.map.offset(sources[i]);
-    }
+    find_rows<From>(grad_y, sources, offsets);
     const auto columns = grad_y.data + (column * grad_y.column_stride);
     if constexpr (From == Source::maxima) {
       const unsigned won = columns_won(sums.problem, terms, sources, column);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/embedding/access.cuh"
+#include "cuda/embedding/embedding.hpp"
 
 namespace dlops::cuda {
 
@@ -21,9 +22,6 @@ struct Tallies {
 
 /// Rows of a dense gradient that are still to be zeroed, a tile of them by each block.
 struct RowZeroing {
-  /// With more ids, a block has to search for the rows that it spares, and a larger tile pays
-  /// for that.
-  static constexpr int few_ids = 2048;
   static constexpr int most_tile_rows = 4096;
 
   RowZeroing() = default;
@@ -36,6 +34,8 @@ struct RowZeroing {
     vector_bytes = elements * static_cast<int>(table.data.element_bytes());
     vectors = width / elements;
     vector_stride = elements == 1 ? table.column_stride * vector_bytes : vector_bytes;
+    // With more ids, a block has to search for the rows that it spares, and a larger tile pays
+    // for that.
     const int tile_floats = problem.lookup.count <= few_ids ? 8192 : 32768;
     tile_rows = std::clamp(tile_floats / width, 1, most_tile_rows);
   }
@@ -72,6 +72,17 @@ struct RowZeroing {
   }
   __device__ __forceinline__ void zero(int tile) const {
     zero(tile, [](unsigned) { return false; });
+  }
+  /// Spares the rows that `mark(first_row, rows, touched)` marks. That ends with a barrier.
+  template <class Mark>
+  __device__ __forceinline__ void zero_unmarked(int tile, const Mark& mark) const {
+    __shared__ bool touched[most_tile_rows];
+    const int rows = rows_in(tile);
+    for (int row = thread_index(); row < rows; row += static_cast<int>(blockDim.x))
+      touched[row] = false;
+    __syncthreads();
+    mark(tile_begin(tile), rows, touched);
+    zero(tile, [&](unsigned row) { return touched[row]; });
   }
 
   numerics::Rows<AnyFloat> table{};

@@ -4,6 +4,7 @@
 #include "core/lowering/log_softmax.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/lines/fold.cuh"
+#include "cuda/lines/pairs.cuh"
 
 namespace dlops::cuda {
 
@@ -81,6 +82,40 @@ __global__ void __launch_bounds__(max_threads_in_block)
   });
 }
 
+__global__ void __launch_bounds__(pair_threads)
+    log_softmax_pairs_kernel(const __grid_constant__ numerics::LogSoftmaxProblem problem) {
+  await_inputs();
+  admit_next_kernel();
+  Pairs values(problem.x, problem.shape, -numerics::infinity);
+#pragma unroll
+  for (int i = 0; i < batch_size; ++i) {
+    float& first = values.first.at[i];
+    float& second = values.second.at[i];
+    const float largest = fmaxf(first, second) + 0.0F;
+    const float log_sum =
+        numerics::log(numerics::odds(first, largest) + numerics::odds(second, largest));
+    first = numerics::log_probability(first, largest, log_sum);
+    second = numerics::log_probability(second, largest, log_sum);
+  }
+  values.put_in(problem.y, problem.shape);
+}
+
+__global__ void __launch_bounds__(pair_threads) log_softmax_pairs_backward_kernel(
+    const __grid_constant__ numerics::LogSoftmaxGradient problem) {
+  await_inputs();
+  admit_next_kernel();
+  Pairs values(problem.y, problem.shape, 0.0F);
+  const Pairs grad_y(problem.grad_y, problem.shape, 0.0F);
+#pragma unroll
+  for (int i = 0; i < batch_size; ++i) {
+    values.first.at[i] =
+        numerics::log_softmax_gradient(values.first.at[i], grad_y.first.at[i], grad_y.sum(i));
+    values.second.at[i] =
+        numerics::log_softmax_gradient(values.second.at[i], grad_y.second.at[i], grad_y.sum(i));
+  }
+  values.put_in(problem.grad_x, problem.shape);
+}
+
 /// Each line's result in scratch, or null if the plan's own launch can find it.
 template <class Plan, class Fold>
 const float* fold_ahead(const Plan& plan, const numerics::InputLines& lines, const Fold& fold,
@@ -93,6 +128,11 @@ const float* fold_ahead(const Plan& plan, const numerics::InputLines& lines, con
 
 void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace workspace) {
   const CudaStream& stream = stream_of(workspace);
+  if (are_pairs(problem.shape)) {
+    if (!workspace.sizing())
+      stream.launch(log_softmax_pairs_kernel, pair_blocks(problem.shape), pair_threads, problem);
+    return;
+  }
   with_tiles(
       problem.shape, true, stream, [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
         const float* const maxima = fold_ahead(plan, problem.x, LargestFold{}, workspace);
@@ -105,6 +145,12 @@ void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace wor
 
 void log_softmax_backward(const numerics::LogSoftmaxGradient& problem, core::Workspace workspace) {
   const CudaStream& stream = stream_of(workspace);
+  if (are_pairs(problem.shape)) {
+    if (!workspace.sizing())
+      stream.launch(log_softmax_pairs_backward_kernel, pair_blocks(problem.shape), pair_threads,
+                    problem);
+    return;
+  }
   with_tiles(problem.shape, true, stream,
              [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
                const float* const sums = fold_ahead(plan, problem.grad_y, SumFold{}, workspace);

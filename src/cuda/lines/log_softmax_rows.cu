@@ -54,26 +54,33 @@ __global__ void __launch_bounds__(max_threads_in_block)
   });
 }
 
-template <class Problem>
-void launch_rows(const Problem& problem, core::Workspace workspace) {
+void launch_rows(const numerics::LogSoftmaxProblem& problem, core::Workspace workspace) {
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
-  const RowPlan plan = RowPlan::for_passes(problem.shape, stream.gpu);
+  const RowPlan plan = RowPlan::for_passes(
+      problem.shape, are_quads(problem.shape.length, problem.x, problem.y), stream.gpu);
   with_share(plan, [&]<class Share>(std::type_identity<Share>) {
-    if constexpr (std::is_same_v<Problem, numerics::LogSoftmaxProblem>) {
-      stream.launch(log_softmax_rows_kernel<Share>, plan.blocks, plan.threads, problem, plan);
-    } else {
-      stream.launch(log_softmax_rows_backward_kernel<Share>, plan.blocks, plan.threads, problem,
-                    plan);
-    }
+    stream.launch(log_softmax_rows_kernel<Share>, plan.blocks, plan.threads, problem, plan);
+  });
+}
+
+void launch_backward_rows(const numerics::LogSoftmaxGradient& problem, core::Workspace workspace) {
+  if (workspace.sizing()) return;
+  const CudaStream& stream = stream_of(workspace);
+  const RowPlan plan = RowPlan::for_passes(
+      problem.shape, are_quads(problem.shape.length, problem.y, problem.grad_y, problem.grad_x),
+      stream.gpu);
+  with_share(plan, [&]<class Share>(std::type_identity<Share>) {
+    stream.launch(log_softmax_rows_backward_kernel<Share>, plan.blocks, plan.threads, problem,
+                  plan);
   });
 }
 
 template <class... Others>
 std::string_view why_not_rows(const Stream& stream, int axis, const Layout& first,
                               const Others&... others) {
-  if (first.size(axis) < 2 || first.stride(axis) != 1 || (... || (others.stride(axis) != 1)))
-    return "it takes lines of at least two adjacent elements";
+  if (first.size(axis) < 3 || first.stride(axis) != 1 || (... || (others.stride(axis) != 1)))
+    return "it takes lines of at least three adjacent elements";
   const std::int64_t rows = first.numel() / first.size(axis);
   if (first.size(axis) > 1 << 16 && 2 * rows < stream_of(stream.state()).gpu.multiprocessors)
     return "so few long lines are better shared among blocks";
@@ -85,7 +92,7 @@ std::string_view why_not_rows(const Stream& stream, int axis, const Layout& firs
 void list_log_softmax_row_kernels(core::KernelList& kernels) {
   auto forward = core::make_kernel<LogSoftmaxForward>(
       "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxForward& op, core::Workspace space) {
-        core::lower(op, space, launch_rows<numerics::LogSoftmaxProblem>);
+        core::lower(op, space, launch_rows);
       });
   forward.refusal = [dtypes = forward.refusal](const LogSoftmaxForward& op, const Stream& stream) {
     return core::first_reason(dtypes(op, stream), why_not_rows(stream, op.axis, op.x, op.y));
@@ -94,7 +101,7 @@ void list_log_softmax_row_kernels(core::KernelList& kernels) {
 
   auto backward = core::make_kernel<LogSoftmaxBackward>(
       "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxBackward& op, core::Workspace space) {
-        core::lower(op, space, launch_rows<numerics::LogSoftmaxGradient>);
+        core::lower(op, space, launch_backward_rows);
       });
   backward.refusal = [dtypes = backward.refusal](const LogSoftmaxBackward& op,
                                                  const Stream& stream) {

@@ -3,17 +3,13 @@
 // How threads share packed rows. A *team*, some lanes of a warp or a whole block, takes one row. A
 // thread holds `Slots` elements at a time, which lie a warp or a team apart, so that any alignment
 // is coalesced. If that covers the row, it stays in registers between the passes over it. Otherwise
-// each warp takes several *runs* in a row, and later passes read them from the cache.
+// each warp takes several *runs* in a row, and later passes read them from the cache. Rows of
+// aligned quads are shared in the same way, with quads for elements.
 
-#include "cuda/batch.cuh"
 #include "cuda/lines/pieces.hpp"
+#include "cuda/quad_pair.cuh"
 
 namespace dlops::cuda {
-
-template <int Slots>
-struct RowValues {
-  float at[Slots];
-};
 
 struct RowPlan {
   static constexpr int most_warps = max_threads_in_block / warp_threads;
@@ -30,16 +26,19 @@ struct RowPlan {
     return eights <= warp_limit && (is_small || (eights % 2 == 1 && eights <= 5)) ? 8 : 16;
   }
 
-  /// `cut_at`, a power of two, makes several rows of each line.
-  RowPlan(const numerics::LineShape& lines, int slots_each, int warp_limit = most_warps,
-          std::int64_t cut_at = 0)
+  /// `in_quads` says that the rows allow it. `cut_at`, a power of two, makes several rows of each
+  /// line.
+  RowPlan(const numerics::LineShape& lines, int slots_each, bool in_quads = false,
+          int warp_limit = most_warps, std::int64_t cut_at = 0)
       : length(lines.length),
         span(cut_at == 0 ? length : cut_at),
         pieces(cut_at == 0 ? 1 : numerics::ceil_div(length, span)),
         rows(lines.count * pieces),
-        slots(slots_each),
-        lanes(slots > 8 ? warp_threads
-                        : power_of_two_for(numerics::ceil_div(span, slots), warp_threads)) {
+        width(in_quads && slots_each > 4 ? 4 : 1),
+        slots(width == 4 ? 16 : slots_each),
+        lanes(slots > 8 && width == 1
+                  ? warp_threads
+                  : power_of_two_for(numerics::ceil_div(span, slots), warp_threads)) {
     const std::int64_t all_runs =
         std::max<std::int64_t>(1, numerics::ceil_div(span, slots * warp_threads));
     runs = power_of_two_for(numerics::ceil_div(all_runs, warp_limit), 1 << 30);
@@ -51,24 +50,24 @@ struct RowPlan {
 
   /// For several passes. Rows too long to hold get fewer warps if that lets more of them run at
   /// once.
-  static RowPlan for_passes(const numerics::LineShape& lines, const Gpu& gpu) {
+  static RowPlan for_passes(const numerics::LineShape& lines, bool in_quads, const Gpu& gpu) {
     const bool streams =
         lines.length > 16 * max_threads_in_block && lines.count > gpu.multiprocessors;
-    return {lines, slots_for(lines, gpu), streams ? most_warps / 2 : most_warps};
+    return {lines, slots_for(lines, gpu), in_quads, streams ? most_warps / 2 : most_warps};
   }
 
   /// With nothing to keep for later, long lines can be cut, and a row gets only as many warps as it
   /// takes to fill the GPU.
-  static RowPlan for_one_pass(const numerics::LineShape& lines, const Gpu& gpu) {
+  static RowPlan for_one_pass(const numerics::LineShape& lines, bool in_quads, const Gpu& gpu) {
     const std::int64_t span = piece_span(lines, gpu);
     const std::int64_t rows = lines.count * numerics::ceil_div(lines.length, span);
     const int warps =
         power_of_two_for(numerics::ceil_div(128 * gpu.multiprocessors, rows), most_warps);
-    return {lines, slots_for(lines, gpu, warps), warps, span < lines.length ? span : 0};
+    return {lines, slots_for(lines, gpu, warps), in_quads, warps, span < lines.length ? span : 0};
   }
 
   std::int64_t length, span, pieces, rows, blocks;
-  int slots, lanes, runs, threads;
+  int width, slots, lanes, runs, threads;
   bool by_block;
 };
 
@@ -77,15 +76,23 @@ bool has_packed_lines(const numerics::Lines<T>& lines) {
   return lines.steps.inner_axes == 0 && lines.steps.outer_stride == 1;
 }
 
+/// Of packed lines.
+template <class... T>
+bool are_quads(std::int64_t length, const numerics::Lines<T>&... lines) {
+  return length % 4 == 0 &&
+         (... && (lines.starts.inner_axes == 0 && lines.starts.outer_stride % 4 == 0 &&
+                  starts_a_quad(lines.data)));
+}
+
 /// One thread's part of a row. Threads past the last row take that row again, with no elements, so
 /// that every shuffle has all its lanes.
-template <int Slots, bool Holds>
+template <int Slots, bool Holds, int Width = 1>
 class RowShare {
  public:
-  using Values = RowValues<Slots>;
+  using Values = ThreadValues<Slots>;
 
   __device__ __forceinline__ explicit RowShare(const RowPlan& plan)
-      : lanes_(Slots > 8 ? warp_threads : plan.lanes),
+      : lanes_(Slots > 8 && (Width == 1 || !Holds) ? warp_threads : plan.lanes),
         runs_(Holds ? 1 : plan.runs),
         by_block_(plan.by_block) {
     const int member = thread_index() & (lanes_ - 1);
@@ -95,10 +102,11 @@ class RowShare {
     line = row = min(row, plan.rows - 1);
     const std::int64_t start = plan.pieces == 1 ? 0 : take_remainder(line, plan.pieces) * plan.span;
     leads = exists && member == 0 && warp == 0;
-    first_ = start + (std::int64_t{warp} * runs_ * run_elements) + member;
+    first_ = start + (std::int64_t{warp} * runs_ * run_elements) + (Width * member);
     // A team's warps never pass the end of a piece that is not the line's last.
     left_ = exists ? plan.length - first_ : 0;
-    const std::int64_t needed = (plan.length - (first_ - member) + run_elements - 1) / run_elements;
+    const std::int64_t needed =
+        (plan.length - (first_ - (Width * member)) + run_elements - 1) / run_elements;
     if (!Holds) own_runs_ = static_cast<int>(min(std::int64_t{runs_}, needed));
   }
 
@@ -121,8 +129,10 @@ class RowShare {
     float total = 0;
     WarpTree<float, numerics::Add> tree;
     for_each_run([&](int run) {
-      Values values = terms(run);
-      total = fold_team<numerics::Add>(values.at, lanes_);
+      const Values values = terms(run);
+      auto parts = ThreadValues<packets>::each(
+          [&](int i) { return Width == 1 ? values.at[i] : sum_quad(values.at + (Width * i)); });
+      total = fold_team<numerics::Add>(parts.at, lanes_);
       if (runs_ > 1) tree.push(total);
     });
     if (runs_ > 1) total = tree.total();
@@ -151,7 +161,9 @@ class RowShare {
     return position >= start && position < start + run_elements ? static_cast<int>(position - start)
                                                                 : -1;
   }
-  [[nodiscard]] __device__ __forceinline__ int offset(int slot) const { return slot * lanes_; }
+  [[nodiscard]] __device__ __forceinline__ int offset(int slot) const {
+    return (slot / Width * Width * lanes_) + (slot % Width);
+  }
   [[nodiscard]] __device__ __forceinline__ bool has(int run, int slot) const {
     const std::int64_t left = left_ - (std::int64_t{run} * run_elements);
     return offset(slot) <
@@ -166,22 +178,25 @@ class RowShare {
       using Stored = decltype(zero);
       const Stored* const elements =
           from.as<Stored>() + first_ + (std::int64_t{run} * run_elements);
-      const auto absent = round_to<Stored>(past_end);
-      Stored loaded[Slots];
+      using Elements = Packet<Stored, Width>;
+      Floats<Width> filling;
 #pragma unroll
-      for (int i = 0; i < Slots; ++i) loaded[i] = has(run, i) ? elements[offset(i)] : absent;
+      for (float& value : filling.at) value = past_end;
+      const Elements absent = packet_of<Stored>(filling);
+      Elements loaded[packets];
 #pragma unroll
-      for (int i = 0; i < Slots; ++i) values.at[i] = widen(loaded[i]);
+      for (int i = 0; i < packets; ++i)
+        loaded[i] = has(run, Width * i)
+                        ? *reinterpret_cast<const Elements*>(elements + offset(Width * i))
+                        : absent;
+      values = Values::each([&](int i) { return loaded[i / Width][i % Width]; });
     });
     return values;
   }
 
   template <class Value>
   static __device__ __forceinline__ Values each(const Value& value) {
-    Values values;
-#pragma unroll
-    for (int i = 0; i < Slots; ++i) values.at[i] = value(i);
-    return values;
+    return Values::each(value);
   }
 
   /// Writes or adds `value(slot)`, which is called for every slot.
@@ -197,8 +212,12 @@ class RowShare {
       using Stored = decltype(zero);
       Stored* const elements = to.data.as<Stored>() + first_ + (std::int64_t{run} * run_elements);
 #pragma unroll
-      for (int i = 0; i < Slots; ++i) {
-        if (has(run, i)) elements[offset(i)] = round_to<Stored>(values.at[i]);
+      for (int i = 0; i < Slots; i += Width) {
+        Floats<Width> part;
+#pragma unroll
+        for (int j = 0; j < Width; ++j) part.at[j] = values.at[i + j];
+        if (has(run, i))
+          *reinterpret_cast<Packet<Stored, Width>*>(elements + offset(i)) = packet_of<Stored>(part);
       }
     });
   }
@@ -208,6 +227,7 @@ class RowShare {
 
  private:
   static constexpr int run_elements = Slots * warp_threads;
+  static constexpr int packets = Slots / Width;
 
   int lanes_, runs_;
   int own_runs_ = 1;
@@ -218,6 +238,8 @@ class RowShare {
 /// Calls `action(std::type_identity<Share>)` for a plan whose slots are from `slots_for`.
 template <class Action>
 void with_share(const RowPlan& plan, const Action& action) {
+  if (plan.width == 4 && plan.runs > 1) return action(std::type_identity<RowShare<16, false, 4>>{});
+  if (plan.width == 4) return action(std::type_identity<RowShare<16, true, 4>>{});
   if (plan.runs > 1) return action(std::type_identity<RowShare<16, false>>{});
   if (plan.slots == 4) return action(std::type_identity<RowShare<4, true>>{});
   if (plan.slots == 8) return action(std::type_identity<RowShare<8, true>>{});

@@ -1,6 +1,7 @@
 #include "core/lowering/sum.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/lines/fold.cuh"
+#include "cuda/lines/pairs.cuh"
 #include "cuda/lines/rows.cuh"
 
 namespace dlops::cuda {
@@ -25,13 +26,28 @@ __global__ void __launch_bounds__(max_threads_in_block)
   }
 }
 
+__global__ void __launch_bounds__(pair_threads)
+    sum_pairs_kernel(const __grid_constant__ numerics::SumProblem problem) {
+  await_inputs();
+  admit_next_kernel();
+  const Pairs x(problem.x, problem.shape, 0.0F);
+  const auto divisor = static_cast<float>(numerics::read(problem.divisor));
+  put(problem.y, ThreadBatch::in_grid(problem.shape.count),
+      [&](int i) { return x.sum(i) / divisor; });
+}
+
 void sum_axes(const numerics::SumProblem& problem, core::Workspace workspace) {
   const numerics::LineShape& shape = problem.shape;
+  const CudaStream& stream = stream_of(workspace);
+  if (are_pairs(shape)) {
+    if (!workspace.sizing())
+      stream.launch(sum_pairs_kernel, pair_blocks(shape), pair_threads, problem);
+    return;
+  }
   // A tile's thread takes up to a batch alone, which beats sharing it.
   if (shape.length <= batch_size || !has_packed_lines(problem.x))
     return fold_lines(problem, SumFold{}, workspace);
-  const CudaStream& stream = stream_of(workspace);
-  const RowPlan plan = RowPlan::for_one_pass(shape, stream.gpu);
+  const RowPlan plan = RowPlan::for_one_pass(shape, are_quads(shape.length, problem.x), stream.gpu);
   float* const partials = plan.pieces > 1 ? workspace.take<float>(plan.rows) : nullptr;
   if (!workspace.sizing()) {
     with_share(plan, [&]<class Share>(std::type_identity<Share>) {

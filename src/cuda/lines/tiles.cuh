@@ -63,7 +63,8 @@ struct TeamTile {
     float result = neutral;
     WarpTree<float, Join> tree;
     for_each_batch([&](const ThreadBatch& batch) {
-      result = fold_batches<Join>(terms(batch), lanes);
+      BatchValues values = terms(batch);
+      result = fold_team<Join>(values.at, lanes);
       if (lanes == warp_threads) tree.push(result);
     });
     result = lanes == warp_threads ? tree.total(neutral) : Join{}(result, neutral);

@@ -49,7 +49,7 @@ __global__ void __launch_bounds__(bce_threads, 2)
       store(reduction.loss + batch.position(i), Floats<1>{losses.at[i]});
   }
   if (!reduction.reduces) return;
-  const float total = fold_warps<numerics::Add>(fold_batches<numerics::Add>(losses, warp_threads));
+  const float total = fold_warps<numerics::Add>(fold_team<numerics::Add>(losses.at, warp_threads));
   if (threadIdx.x != 0) return;
   if (gridDim.x == 1) {
     store(reduction.loss, Floats<1>{(total + 0.0F) / divisor});

@@ -54,7 +54,7 @@ constexpr int soft_slots = 4;
 __global__ void __launch_bounds__(max_threads_in_block)
     soft_target_kernel(const __grid_constant__ CrossEntropyProblem problem, RowPlan plan,
                        const float* total_weight, Terms terms) {
-  using Values = RowValues<soft_slots>;
+  using Values = ThreadValues<soft_slots>;
   const RowShare<soft_slots, false> share(plan);
   const std::int64_t first = share.row * problem.classes;
   await_inputs();
@@ -129,7 +129,9 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
                   passes.terms);
   };
   if (problem.rows > 0 && problem.is_one_hot()) {
-    const RowPlan plan = RowPlan::for_passes(shape, stream.gpu);
+    const bool in_quads = problem.classes % 4 == 0 && starts_a_quad(problem.logits) &&
+                          starts_a_quad(problem.grad_logits.data);
+    const RowPlan plan = RowPlan::for_passes(shape, in_quads, stream.gpu);
     with_share(
         plan, [&]<class Share>(std::type_identity<Share>) { launch(one_hot_kernel<Share>, plan); });
   } else if (problem.rows > 0) {

@@ -63,7 +63,8 @@ void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
                   passes.terms);
   };
   if (problem.rows > 0 && shape.length > 0 && has_packed_lines(problem.grad_input)) {
-    const RowPlan plan = RowPlan::for_one_pass(shape, stream.gpu);
+    const RowPlan plan =
+        RowPlan::for_one_pass(shape, are_quads(shape.length, problem.grad_input), stream.gpu);
     with_share(plan, [&]<class Share>(std::type_identity<Share>) {
       launch(nll_rows_kernel<Share>, plan);
     });

@@ -25,14 +25,19 @@ std::string_view persistent_refusal(const core::LstmSizes& sizes, const Stream& 
   return {};
 }
 
-std::string_view one_block_refusal(const core::LstmSizes& sizes, const Stream& stream) {
+std::string_view per_sample_refusal(const core::LstmSizes& sizes, const Stream& stream) {
+  using namespace lstm::per_sample;
+  const Gpu& gpu = stream_of(stream.state()).gpu;
+  const bool is_cluster = padded_bands(sizes.hidden) > 1;
   // Past this, `cuda.persistent` gains more by reading a weight once for several samples.
-  constexpr int most_warps_each = 40;
+  const int most_warps_each = is_cluster ? 14 : 40;
   if (sizes.projects) return "it takes no projection";
-  if (sizes.hidden > lstm::band_units) return "it takes at most 64 hidden units";
-  if (sizes.samples * sizes.directions * lstm::one_block::warps_for(sizes.hidden) >
-      most_warps_each * stream_of(stream.state()).gpu.multiprocessors)
-    return "the batch is too large for a block for each sample";
+  if (sizes.hidden > most_hidden) return "it takes at most 256 hidden units";
+  if (is_cluster && !gpu.has_clusters())
+    return "past 64 hidden units it needs a GPU, and a build, from Hopper on";
+  if (sizes.samples * sizes.directions * warps_for(sizes.hidden) >
+      most_warps_each * gpu.multiprocessors)
+    return "the batch is too large for each sample to have its own blocks";
   return {};
 }
 
@@ -51,7 +56,7 @@ void list_lstm_kernels(core::KernelList& kernels) {
   list("cuda.mma_persistent", true, tensor::forward, tensor::backward,
        persistent_refusal<tensor::smallest_team>);
   list("cuda.mma_stepwise", true, stepwise::forward, stepwise::backward, nullptr);
-  list("cuda.one_block", false, one_block::forward, one_block::backward, one_block_refusal);
+  list("cuda.per_sample", false, per_sample::forward, per_sample::backward, per_sample_refusal);
   list("cuda.persistent", false, persistent::forward, persistent::backward,
        persistent_refusal<smallest_scalar_team>);
   list("cuda.stepwise", false, stepwise::forward, stepwise::backward, nullptr);

@@ -11,14 +11,20 @@ void move_rows(const numerics::RowMove& move, detail::StreamState& state);
 /// None in a build without cuDNN.
 void list_cudnn_kernels(core::KernelList& kernels);
 
-/// A block for each sample, for at most 64 hidden units and no projection.
-namespace lstm::one_block {
+/// A block for each sample, or past 64 hidden units a cluster. These take no projection.
+namespace lstm::per_sample {
+inline constexpr int cluster_blocks = 8;
+inline constexpr int most_hidden = 256;
+inline int padded_bands(std::int64_t hidden) { return hidden <= 64 ? 1 : (hidden <= 128 ? 2 : 4); }
+/// A sample's.
 inline int warps_for(std::int64_t hidden) {
-  return static_cast<int>(numerics::ceil_div(hidden, 8));
+  const int bands = padded_bands(hidden);
+  return static_cast<int>(
+      numerics::round_up(numerics::ceil_div(hidden * bands, 8), bands == 1 ? 1 : cluster_blocks));
 }
 void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace);
 void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace);
-}  // namespace lstm::one_block
+}  // namespace lstm::per_sample
 
 /// One launch for all steps, with the recurrent weights in registers. These take no projection.
 namespace lstm::persistent {

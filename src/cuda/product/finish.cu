@@ -44,11 +44,8 @@ __global__ void __launch_bounds__(finish_threads) finish_kernel(Product product,
   }
 
 #pragma unroll
-  for (int lane = 0; lane < Width; ++lane) {
-    const float z = out.preactivate(total.at[lane] + group.at[lane], to + lane, row, column + lane);
-    if (out.preactivation.data != nullptr) out.preactivation(row, column + lane) = z;
-    total.at[lane] = numerics::activate(out.activation, z);
-  }
+  for (int lane = 0; lane < Width; ++lane)
+    total.at[lane] = out.result(total.at[lane] + group.at[lane], to + lane, row, column + lane);
   store(to, total);
 }
 

@@ -18,13 +18,17 @@ void multiply_on_tensor_cores(const numerics::MixedProduct& product, core::Works
 /// A Safe matrix product in tiles, by a given plan.
 void multiply(const numerics::Product& product, const Plan& plan, core::Workspace& workspace);
 
-/// Whether a product has one row or column, and is too small to be worth tiles.
-bool is_small_vector_product(const numerics::Product& product, const Gpu& gpu);
-void multiply_vector(const numerics::Product& product, core::Workspace& workspace);
-
 /// Whether each of a batch's matrices is too small to be worth a tile.
-bool is_tiny_product(const numerics::Product& product);
-void multiply_tiny(const numerics::Product& product, const core::Workspace& workspace);
+bool is_tiny_product(const numerics::Product& product, const Gpu& gpu);
+void multiply_tiny(const numerics::Product& product, core::Workspace workspace);
+
+/// Whether a product has one row or column, and is small or has long packed chains.
+bool is_vector_product(const numerics::Product& product, const Gpu& gpu);
+void multiply_vector(const numerics::Product& product, core::Workspace workspace);
+
+/// Whether a product has very few terms, and long aligned rows of results that are only scaled.
+bool is_outer_product(const numerics::Product& product, const Gpu& gpu);
+void multiply_outer(const numerics::Product& product, core::Workspace workspace);
 
 /// Room for one sum of each output.
 inline numerics::Matrix<float> packed_sums(const numerics::Product& product, float* data) {

@@ -12,8 +12,30 @@ namespace {
 
 using numerics::Product;
 
-constexpr const char* tiny_plan = "a thread for each few results";
-constexpr const char* vector_plan = "a thread for each chain";
+struct Untiled {
+  const char* name;
+  const char* plan;
+  bool (*suits)(const Product&, const Gpu&);
+  void (*multiply)(const Product&, core::Workspace);
+  const char* otherwise;
+};
+
+constexpr std::array untiled_ways{
+    Untiled{"cuda.tiny", "a thread for each few results", is_tiny_product, multiply_tiny,
+            "it takes only tiny matrices"},
+    Untiled{"cuda.vector", "a thread for each chain", is_vector_product, multiply_vector,
+            "it takes one row or column, of a small product or of long packed chains"},
+    Untiled{"cuda.outer", "a thread for each four columns of a few rows", is_outer_product,
+            multiply_outer,
+            "it takes at most four terms, for long aligned rows with no bias or activation"}};
+
+/// Null if tiles suit the product better.
+const Untiled* untiled_way(const Product& product, const Gpu& gpu) {
+  for (const Untiled& way : untiled_ways) {
+    if (way.suits(product, gpu)) return &way;
+  }
+  return nullptr;
+}
 
 std::string describe(const Plan& plan) {
   constexpr std::array fetches{"row_quads", "rows", "term_quads", "terms", "any"};
@@ -31,9 +53,8 @@ Kernel<Op> planned_kernel() {
       [](const numerics::MixedProduct& product, const Stream& stream) -> std::string {
         if (!product.a.data.is_f32() || !product.b.data.is_f32()) return "on copies in f32";
         const Gpu& gpu = stream_of(stream.state()).gpu;
-        if (is_tiny_product(product)) return tiny_plan;
-        return is_small_vector_product(product, gpu) ? vector_plan
-                                                     : describe(best_plan(product, gpu));
+        const Untiled* const way = untiled_way(product, gpu);
+        return way != nullptr ? way->plan : describe(best_plan(product, gpu));
       });
 }
 
@@ -62,15 +83,15 @@ Kernel<Gemm> fixed_kernel(const Strategy& strategy) {
 }
 
 /// Likewise for a kernel without tiles.
-template <class Multiply, class Suits>
-Kernel<Gemm> untiled_kernel(const char* name, const char* plan, Multiply routine, Suits suits,
-                            const char* otherwise) {
+Kernel<Gemm> untiled_kernel(const Untiled& way) {
   Kernel<Gemm> kernel = core::only_for_f32(core::make_product_kernel<Gemm>(
-      name, DeviceKind::cuda,
-      [routine](const Product& product, core::Workspace workspace) { routine(product, workspace); },
-      activation_backward, [plan](const Product&, const Stream&) { return plan; }));
-  core::refuse_products(kernel, [=](const Product& product, const Stream& stream) {
-    return suits(product, stream_of(stream.state()).gpu) ? "" : otherwise;
+      way.name, DeviceKind::cuda,
+      [way](const Product& product, core::Workspace workspace) {
+        way.multiply(product, workspace);
+      },
+      activation_backward, [way](const Product&, const Stream&) { return way.plan; }));
+  core::refuse_products(kernel, [way](const Product& product, const Stream& stream) {
+    return way.suits(product, stream_of(stream.state()).gpu) ? "" : way.otherwise;
   });
   return kernel;
 }
@@ -79,10 +100,8 @@ Kernel<Gemm> untiled_kernel(const char* name, const char* plan, Multiply routine
 
 void multiply_planned(const Product& product, core::Workspace workspace) {
   const Gpu& gpu = stream_of(workspace).gpu;
-  if (is_tiny_product(product)) {
-    multiply_tiny(product, workspace);
-  } else if (is_small_vector_product(product, gpu)) {
-    multiply_vector(product, workspace);
+  if (const Untiled* const way = untiled_way(product, gpu)) {
+    way->multiply(product, workspace);
   } else {
     multiply(product, best_plan(product, gpu), workspace);
   }
@@ -93,13 +112,7 @@ void list_product_kernels(core::KernelList& kernels) {
   kernels.emplace_back(planned_kernel<Gemm>());
   kernels.emplace_back(planned_kernel<DenseForward>());
   kernels.emplace_back(planned_kernel<DenseBackward>());
-  kernels.emplace_back(untiled_kernel(
-      "cuda.tiny", tiny_plan, multiply_tiny,
-      [](const Product& product, const Gpu&) { return is_tiny_product(product); },
-      "it takes only tiny matrices"));
-  kernels.emplace_back(untiled_kernel("cuda.vector", vector_plan, multiply_vector,
-                                      is_small_vector_product,
-                                      "it takes only small products with one row or column"));
+  for (const Untiled& way : untiled_ways) kernels.emplace_back(untiled_kernel(way));
   for (const Strategy& strategy : strategies()) kernels.emplace_back(fixed_kernel(strategy));
   tensor::list_fixed_kernels(kernels);
   tensor::list_split_kernels(kernels);

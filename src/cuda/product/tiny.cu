@@ -37,9 +37,7 @@ __global__ void __launch_bounds__(tiny_threads)
   const numerics::Epilogue& out = product.out;
 #pragma unroll 1
   for (int row = 0; row < rows; ++row, to += out.c.row_stride) {
-    const float z = out.preactivate(sums[0], to, top + row, column);
-    if (out.preactivation.data != nullptr) out.preactivation(top + row, column) = z;
-    *to = out.activation == Activation::none ? z : numerics::activate(out.activation, z);
+    *to = out.result(sums[0], to, top + row, column);
 #pragma unroll
     for (int i = 1; i < Rows; ++i) sums[i - 1] = sums[i];
   }
@@ -47,7 +45,7 @@ __global__ void __launch_bounds__(tiny_threads)
 
 }  // namespace
 
-bool is_tiny_product(const numerics::Product& product) {
+bool is_tiny_product(const numerics::Product& product, const Gpu& /*gpu*/) {
   constexpr std::int64_t most_work = 8192;  // in terms, of which a result's own cost is about ten
   // A small batch is waited for, and a tile fetches its terms all at once.
   const std::int64_t most_terms =
@@ -55,7 +53,7 @@ bool is_tiny_product(const numerics::Product& product) {
   return product.k <= most_terms && product.m * product.n <= most_work / (product.k + 10);
 }
 
-void multiply_tiny(const numerics::Product& product, const core::Workspace& workspace) {
+void multiply_tiny(const numerics::Product& product, core::Workspace workspace) {
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
   const std::int64_t columns = product.batch() * product.n;

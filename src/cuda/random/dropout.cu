@@ -89,6 +89,38 @@ __global__ void __launch_bounds__(dropout_threads)
   }
 }
 
+/// For one feature or two, which would leave most of that kernel's lanes without elements.
+template <int Features>
+__global__ void __launch_bounds__(dropout_threads)
+    dropout_rows_kernel(const __grid_constant__ DropoutProblem problem) {
+  await_inputs();
+  admit_next_kernel();
+  const numerics::DropoutRule rule = problem.rule();
+  constexpr numerics::WideAxisMap rows = numerics::evenly(Features);
+  const int lane = thread_index() % warp_threads;
+  for (std::int64_t first = grid_thread_index() / warp_threads * warp_batch; first < problem.rows();
+       first += grid_threads() * batch_size) {
+    const ThreadBatch batch = ThreadBatch::of(first + lane, warp_threads, problem.rows());
+    BatchValues values[Features];
+#pragma unroll
+    for (int feature = 0; feature < Features; ++feature)
+      values[feature] = fetch(problem.x + feature, rows, batch);
+#pragma unroll
+    for (int i = 0; i < batch_size; ++i) {
+      const auto drawn =
+          numerics::philox(rule.row_counter(problem.shape, batch.position(i)), rule.key);
+#pragma unroll
+      for (int feature = 0; feature < Features; ++feature)
+        values[feature].at[i] =
+            rule.apply(values[feature].at[i], feature == 0 ? drawn.first : drawn.second);
+    }
+#pragma unroll
+    for (int feature = 0; feature < Features; ++feature)
+      put(problem.y.data + feature, rows, problem.y.accumulate, batch,
+          [&](int i) { return values[feature].at[i]; });
+  }
+}
+
 }  // namespace
 
 void drop(const DropoutProblem& problem, detail::StreamState& state) {
@@ -101,6 +133,11 @@ void drop(const DropoutProblem& problem, detail::StreamState& state) {
       starts_a_quad(problem.y.data)) {
     stream.launch(dropout_quads_kernel, blocks, dropout_threads, problem,
                   problem.rows() * features);
+  } else if (features <= 2 && blocks > stream.gpu.multiprocessors) {
+    stream.launch(
+        features == 1 ? dropout_rows_kernel<1> : dropout_rows_kernel<2>,
+        stream.resident_blocks(numerics::ceil_div(quads, batch_size * dropout_threads), 16),
+        dropout_threads, problem);
   } else {
     stream.launch(dropout_kernel, blocks, dropout_threads, problem, quads);
   }

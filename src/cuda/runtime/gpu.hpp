@@ -47,6 +47,9 @@ class Gpu {
   /// To this build, a Hopper that runs code for an older GPU than Ampere is none.
   [[nodiscard]] bool is_hopper() const { return capability == 90 && has_mma; }
 
+  /// They came with early launches, in Hopper.
+  [[nodiscard]] bool has_clusters() const { return launches_early; }
+
   /// The blocks of an early launch take whatever room is free, and would pile up on the
   /// multiprocessors that come free first. With this much shared memory, none holds more than its
   /// share: CUDA's own part of each block's memory tips one more over the edge.

@@ -94,6 +94,10 @@ class CudaStream final : public detail::StreamState {
     launch(reinterpret_cast<const void*>(kernel), grid_of(blocks), block_threads, 0, pointers);
   }
 
+  /// The same with the grid's blocks in clusters along x. False if this stream has no room for one.
+  [[nodiscard]] bool launch_clusters(const void* kernel, dim3 grid, int cluster_blocks,
+                                     int block_threads, void** arguments) const;
+
   /// Enqueues a kernel whose blocks wait for each other. It starts when its predecessor has ended
   /// and the GPU has room for all of them. False if this stream can never have that room.
   [[nodiscard]] bool launch_at_once(const void* kernel, dim3 grid, int block_threads,

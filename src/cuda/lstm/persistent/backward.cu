@@ -207,11 +207,9 @@ class Backward {
 
   __device__ __forceinline__ void keep_state(const Party& party) const {
     for_each_unit(party, [&](int row, int place, int unit) {
-      const int sample = party.first + row;
-      const numerics::GradientSink h0{own_.grad_h0.row(0, sample), problem_.accumulates_h0};
-      const numerics::GradientSink c0{own_.grad_c0.row(0, sample), problem_.accumulates_c0};
-      if (h0.data != nullptr) h0.put(unit, desk_.notes[row].grad_output[place]);
-      if (c0.data != nullptr) c0.put(unit, desk_.notes[row].grad_cell[place]);
+      problem_.put_state_gradients(own_, party.first + row, unit,
+                                   desk_.notes[row].grad_output[place],
+                                   desk_.notes[row].grad_cell[place]);
     });
   }
 

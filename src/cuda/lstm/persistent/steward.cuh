@@ -2,6 +2,7 @@
 
 // What a steward has in both passes: its shared memory, its party, and a way to the multipliers.
 
+#include "cuda/lstm/cursor.cuh"
 #include "cuda/lstm/held_weights.cuh"
 #include "cuda/lstm/persistent/handover.cuh"
 #include "cuda/lstm/persistent/mail.cuh"
@@ -55,23 +56,6 @@ struct Party {
 
   int first, size;
   std::uint64_t length;  ///< of the sample with this lane's number
-};
-
-/// A lane's place in a sequence. It moves by addition, since a steward's every instruction counts.
-template <class T>
-struct Cursor {
-  /// Each turn moves it by `steps`, and each row by `samples`.
-  __device__ Cursor(const numerics::Sequence<T>& rows, std::int64_t step, int sample, int unit,
-                    int steps, int samples)
-      : at(rows.data + (step * rows.step_stride) + (sample * rows.sample_stride) + unit),
-        turn_stride(steps * rows.step_stride),
-        row_stride(samples * rows.sample_stride) {}
-
-  __device__ void next_turn() { at += turn_stride; }
-  __device__ void next_row() { at += row_stride; }
-
-  T* at;
-  std::int64_t turn_stride, row_stride;
 };
 
 __device__ __forceinline__ bool has_bit(unsigned bits, int index) {

@@ -59,10 +59,7 @@ class Backward : public Member<Span, backward_notes> {
     for_each_row([&](int row) {
       const int sample = first + row;
       if (!exists(sample)) return;
-      const numerics::GradientSink h0{own_.grad_h0.row(0, sample), problem_.accumulates_h0};
-      const numerics::GradientSink c0{own_.grad_c0.row(0, sample), problem_.accumulates_c0};
-      if (h0.data != nullptr) h0.put(unit, from_later(step, row));
-      if (c0.data != nullptr) c0.put(unit, note(grad_cell, row));
+      problem_.put_state_gradients(own_, sample, unit, from_later(step, row), note(grad_cell, row));
     });
   }
 

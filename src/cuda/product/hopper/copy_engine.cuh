@@ -1,37 +1,13 @@
 #pragma once
 
-// Hopper's tensor copies, and the barriers that they complete on. Shared memory is named by its
+// Hopper's tensor copies, which complete on barriers. Shared memory is named by its
 // 32-bit addresses.
 
-#include "cuda/async_copy.cuh"
+#include "cuda/barrier.cuh"
 #include "cuda/product/hopper/tile_launch.hpp"
 #include "cuda/product/tensor/unit.cuh"
 
 namespace dlops::cuda::tensor {
-
-struct Barrier {
-  unsigned address;
-
-  __device__ __forceinline__ void set_up(int arrivals) const {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
-  }
-  __device__ __forceinline__ void arrive() const {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
-  }
-  __device__ __forceinline__ void arrive_expecting(int bytes) const {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
-                 : "memory");
-  }
-  /// Until the phase of this parity has ended.
-  __device__ __forceinline__ void wait(unsigned parity) const {
-    asm volatile(
-        "{\n.reg .pred ended;\n"
-        "again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
-        "@!ended bra again;\n}" ::"r"(address),
-        "r"(parity)
-        : "memory");
-  }
-};
 
 /// Lets the copy engine see what this thread has written to shared memory.
 __device__ __forceinline__ void publish_to_copy_engine() {

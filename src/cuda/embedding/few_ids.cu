@@ -1,0 +1,218 @@
+// A dense gradient in one kernel, where a sort would take longer than the sums. Every block has all
+// ids in shared memory. A warp looks at one position, and if no earlier one has the same row, lists
+// that row's terms. The block's warps then share its rows' chains, with a column in each lane.
+
+#include "cuda/embedding/bag_index.cuh"
+#include "cuda/embedding/embedding.hpp"
+#include "cuda/embedding/rank_pass.cuh"
+#include "cuda/embedding/row_sinks.cuh"
+#include "cuda/embedding/window.cuh"
+
+namespace dlops::cuda {
+
+namespace {
+
+static_assert(few_ids <= row_fan_in * row_fan_in, "two levels must do");
+
+struct FewIds {
+  numerics::TableGradientProblem problem;
+  BagIndex index;
+  IdCheck check;
+  RowZeroing zeroing;
+  int position_blocks, column_blocks;
+
+  [[nodiscard]] DLOPS_SHARED int summing_blocks() const { return position_blocks * column_blocks; }
+};
+
+/// The block's runs, at the places that a sort would give them.
+struct Listing {
+  Run runs[sort_warps];
+  std::uint16_t positions[few_ids];
+  BagTerm bag_terms[few_ids];
+};
+
+/// Empty unless `position` is its row's first. The whole warp calls it.
+__device__ __forceinline__ Run list_run(const uint4* quads, int size, int position,
+                                        std::uint16_t* positions) {
+  const auto* const rows = reinterpret_cast<const std::uint32_t*>(quads);
+  if (position >= size || rows[position] == no_row) return {0, 0};
+  const std::uint32_t row = rows[position];
+  // Two counts in one word: of the smaller rows, and of the same one.
+  constexpr int bits = 12;
+  static_assert(few_ids < 1 << bits);
+  unsigned counts = 0;
+  bool came_earlier = false;
+#pragma unroll 4
+  for (int first = 4 * lane_index(); first < size; first += 4 * warp_threads) {
+    const uint4 quad = quads[first / 4];
+    int other_position = first;
+    for (const std::uint32_t other : {quad.x, quad.y, quad.z, quad.w}) {
+      counts += other < row ? 1 : (other == row ? 1 << bits : 0);
+      came_earlier |= other == row && other_position < position;
+      ++other_position;
+    }
+  }
+  if (__any_sync(whole_warp, came_earlier ? 1 : 0) != 0) return {0, 0};
+  counts = __shfl_sync(whole_warp, inclusive_warp_sum(static_cast<int>(counts)), warp_threads - 1);
+  const auto begin = static_cast<int>(counts % (1 << bits));
+  const Run run{begin, begin + static_cast<int>(counts >> bits)};
+
+  constexpr int batch = 4;
+  for (int next = begin, first = position; next < run.end; first += batch * warp_threads) {
+#pragma unroll
+    for (int i = 0; i < batch; ++i) {
+      const int other = first + (i * warp_threads) + lane_index();
+      const bool is_term = other < size && rows[other] == row;
+      const unsigned terms = __ballot_sync(whole_warp, is_term ? 1 : 0);
+      if (is_term) positions[next + __popc(terms & earlier_lanes())] = other;
+      next += __popc(terms);
+    }
+  }
+  return run;
+}
+
+template <Source From, int Count>
+__device__ __forceinline__ void add_terms(const numerics::TableGradientProblem& problem,
+                                          const Listing& listing, Run terms, int column,
+                                          RowSum<1>& sum) {
+  const auto term_at = [&](int i) { return min(terms.begin + i, terms.end - 1); };
+  std::uint32_t sources[Count];
+  std::int32_t winners[Count];
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    sources[i] =
+        From == Source::ids ? listing.positions[term_at(i)] : listing.bag_terms[term_at(i)].bag;
+    if (From == Source::maxima) winners[i] = *problem.max_positions.at(sources[i], column);
+  }
+  std::int64_t offsets[Count];
+  find_rows<From>(problem.grad_y, sources, offsets);
+  Floats<1> values[Count];
+  load_rows(
+      problem.grad_y.data + (column * problem.grad_y.column_stride), offsets,
+      [](int) { return true; }, values);
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    const bool counts = From != Source::maxima || winners[i] == listing.positions[term_at(i)];
+    if (terms.begin + i < terms.end && counts)
+      sum.add(From == Source::bags ? listing.bag_terms[term_at(i)].factor : 1.0F, values[i]);
+  }
+}
+
+template <Source From>
+__device__ __forceinline__ void sum_runs(const FewIds& work, const uint4* quads, int size,
+                                         int block) {
+  __shared__ Listing listing;
+  __shared__ RowSum<1> partials[numerics::partial_slots(few_ids, row_fan_in)][warp_threads];
+  const numerics::TableGradientProblem& problem = work.problem;
+  // Frequent rows are met early, so neighbouring positions go to different blocks.
+  const int position = (warp_index() * work.position_blocks) + (block % work.position_blocks);
+  const Run own = list_run(quads, size, position, listing.positions);
+  if (lane_index() == 0) listing.runs[warp_index()] = own;
+  if constexpr (From != Source::ids) {
+    __syncwarp();
+    for (int term = own.begin + lane_index(); term < own.end; term += warp_threads)
+      listing.bag_terms[term] = work.index.term_at(problem.bags, listing.positions[term]);
+  }
+  __syncthreads();
+  const unsigned long_runs = __ballot_sync(
+      whole_warp, lane_index() < sort_warps && listing.runs[lane_index()].is_long() ? 1 : 0);
+  const auto partial_of = [&](Run run, int term) -> RowSum<1>& {
+    return partials[numerics::partial_slot(term, row_fan_in, term == run.begin)][lane_index()];
+  };
+
+  for (int first = block / work.position_blocks * warp_threads; first < problem.width;
+       first += work.column_blocks * warp_threads) {
+    const int column = min(first + lane_index(), problem.width - 1);
+    RowSum<1> sum{};
+    // Chain c of warp w's run is warp w + c's. The own run comes last.
+    for (unsigned rest = long_runs & ~(1U << warp_index());; rest &= rest - 1) {
+      const int owner = rest == 0 ? warp_index() : __ffs(static_cast<int>(rest)) - 1;
+      const Run run = listing.runs[owner];
+      for (int begin = run.begin + (((warp_index() - owner) & (sort_warps - 1)) * row_fan_in);
+           begin < run.end; begin += sort_warps * row_fan_in) {
+        constexpr int many = 16;
+        constexpr int few = 2;
+        sum = {};
+        Run left{begin, min(begin + row_fan_in, run.end)};
+        for (; left.begin + few < left.end; left.begin += many)
+          add_terms<From, many>(problem, listing, left, column, sum);
+        if (left.begin < left.end) add_terms<From, few>(problem, listing, left, column, sum);
+        if (run.is_long()) partial_of(run, begin) = sum;
+      }
+      if (rest == 0) break;
+    }
+    if (long_runs != 0) {
+      __syncthreads();
+      if (own.is_long()) {
+        sum = {};
+        for (int begin = own.begin; begin < own.end; begin += row_fan_in)
+          sum.merge(partial_of(own, begin));
+      }
+      __syncthreads();
+    }
+    if (own.end > own.begin && first + lane_index() < problem.width) {
+      store_dense(problem.dense, reinterpret_cast<const std::uint32_t*>(quads)[position], column,
+                  row_gradient(problem, own.end - own.begin, sum));
+    }
+  }
+}
+
+/// The first blocks sum, the next check, and the rest zero the rows that have no terms.
+template <Source From>
+__global__ void __launch_bounds__(sort_threads, 2)
+    few_ids_kernel(const __grid_constant__ FewIds work) {
+  __shared__ uint4 quads[few_ids / 4];
+  auto* const rows = reinterpret_cast<std::uint32_t*>(quads);
+  await_inputs();
+  admit_next_kernel();
+  const numerics::Lookup& lookup = work.problem.lookup;
+  const int later = static_cast<int>(blockIdx.x) - work.summing_blocks();
+  if (later >= 0 && later < work.check.blocks) {
+    work.check.run(later, lookup);
+    return;
+  }
+  const int size = From == Source::ids ? static_cast<int>(lookup.count) : *work.index.covered;
+  stage_rows(lookup, size, rows);
+  if (later < 0) {
+    __syncthreads();
+    sum_runs<From>(work, quads, size, static_cast<int>(blockIdx.x));
+    return;
+  }
+  work.zeroing.zero_unmarked(
+      later - work.check.blocks, [&](std::int64_t first_row, int count, bool* touched) {
+        for (int position = thread_index(); position < size; position += sort_threads) {
+          const std::int64_t row = rows[position] - first_row;
+          if (row >= 0 && row < count) touched[row] = true;
+        }
+        __syncthreads();
+      });
+}
+
+}  // namespace
+
+void few_ids_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
+                      core::Workspace workspace) {
+  const BagIndex index =
+      problem.has_bags ? BagIndex(problem.lookup, problem.bags, workspace) : BagIndex{};
+  if (workspace.sizing()) return;
+  CudaStream& stream = stream_of(workspace);
+  if (problem.has_bags) index.build(problem.lookup, problem.bags, {}, names, workspace);
+  const std::int64_t positions =
+      std::max<std::int64_t>(numerics::ceil_div(problem.lookup.count, sort_warps), 1);
+  const std::int64_t columns =
+      std::min(numerics::ceil_div(problem.width, warp_threads),
+               std::max<std::int64_t>(2 * stream.gpu.multiprocessors / positions, 1));
+  const FewIds work{problem,
+                    index,
+                    problem.has_bags ? IdCheck{} : IdCheck(problem.lookup.count, names, stream),
+                    RowZeroing(problem),
+                    static_cast<int>(positions),
+                    static_cast<int>(columns)};
+  const auto kernel = for_source(problem, [](auto from) { return few_ids_kernel<from>; });
+  stream.launch(
+      kernel,
+      std::max<std::int64_t>(work.summing_blocks() + work.check.blocks + work.zeroing.tiles(), 1),
+      sort_threads, work);
+}
+
+}  // namespace dlops::cuda
