@@ -7,6 +7,7 @@ import pytest
 import torch
 from models import loss_and_gradients, new_ids, new_model
 from reference import assert_same_bits
+from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils.checkpoint import checkpoint
 
 import dlops.torch
@@ -76,6 +77,32 @@ def test_recomputation_draws_the_same_masks(device, reentrant, policy):
 
     compare = assert_same_bits if policy == "safe" else torch.testing.assert_close
     compare(loss_and_gradients(model, recomputed), loss_and_gradients(model, lambda: model(ids)))
+
+
+@pytest.mark.parametrize("wants_gradient", [False, True])
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        pytest.param(lambda x: torch._neg_view(-x), id="lazily negated"),
+        pytest.param(lambda x: TwoTensor(x, x.clone()), id="wrapper subclass"),
+    ],
+)
+def test_a_tensor_that_is_not_just_its_memory(device, disguise, wants_gradient):
+    def results_of(x):
+        y = dlops.torch.tanh(x.requires_grad_(wants_gradient))
+        return [y, *torch.autograd.grad(y, x, x)] if wants_gradient else [y]
+
+    x = torch.randn(5, device=device)
+    for found, wanted in zip(results_of(disguise(x)), results_of(x), strict=True):
+        assert torch.equal(getattr(found, "b", found), wanted)
+
+
+def test_the_profiler_sees_each_op_once():
+    x = torch.ones(3, requires_grad=True)
+    with torch.autograd.profiler.profile() as profile:
+        dlops.torch.tanh(x).sum().backward()
+    names = [event.name for event in profile.function_events if event.name.startswith("dlops::")]
+    assert names == ["dlops::activation", "dlops::activation_backward"]
 
 
 @pytest.fixture

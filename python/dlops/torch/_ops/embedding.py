@@ -52,7 +52,7 @@ def _embedding(
     sparse: bool,
     scope: str,
 ) -> Tensor:
-    y = weight.new_empty((*ids.shape, weight.shape[-1]))
+    y = weight.new_empty(size=(*ids.shape, weight.shape[-1]))
     run("EmbeddingForward", scope, ids=ids, weight=weight, y=y)
     return y
 
@@ -100,7 +100,7 @@ def _embedding_bag(
         bags = ids.shape[0] if ids.dim() > 0 else 0
     else:
         bags = torch.sym_max(offsets.numel() - int(include_last_offset), 0)
-    y = weight.new_empty((bags, weight.shape[-1]))
+    y = weight.new_empty(size=(bags, weight.shape[-1]))
     positions = y.new_empty(y.shape if mode == "max" else 0, dtype=torch.int32)
     run(
         "EmbeddingBagForward",

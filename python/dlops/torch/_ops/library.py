@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_leaves
 from ... import _settings
 from ..._errors import InvalidArgumentError, UnsupportedError
 from .._host import SHAPES_ONLY
+from .autograd import Save, autograd_kernel
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 Option = TypeVar("Option")
@@ -19,6 +20,7 @@ MaybeTensor = TypeVar("MaybeTensor", Tensor, Tensor | None)
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 
 library = torch.library.Library("dlops", "DEF")
+_kernels: dict[object, Callable[..., Any]] = {}
 
 
 def _refuse_derivative(*_: object) -> NoReturn:
@@ -69,36 +71,29 @@ def operator(
             _refuse_partly_meta(op, args)
             return kernel(*args[:-1], SHAPES_ONLY)
 
+        _kernels[op] = writing_kernel if written else kernel
         for device in ("CPU", "CUDA"):
-            library.impl(name, writing_kernel if written else kernel, device)
+            library.impl(name, _kernels[op], device)
             for layout in ("Sparse", "SparseCsr", "NestedTensor"):
                 library.impl(name, _refuse_layout, layout + device)
         torch.library.register_fake(op, fake, lib=library)
         if is_backward:
-            torch.library.register_autograd(op, _refuse_derivative, lib=library)
+            backward_of(op, lambda *_: None)(_refuse_derivative)
         return cast(Kernel, op)
 
     return register
 
 
-def backward_of(op: Any, save: Callable[[Any, Any, Any], None]) -> Callable[[Kernel], Kernel]:
+def backward_of(op: Any, save: Save) -> Callable[[Kernel], Kernel]:
     """Registers an op's backward pass. `save(ctx, inputs, output)` keeps what that needs.
 
-    The pass finds the op's scope in `ctx.scope`, and may leave out its trailing Nones.
+    The pass finds the op's scope in `ctx.scope`, and may leave out its trailing Nones. In its
+    result and in `ctx.needs_input_grad`, each tensor of a list counts as an argument.
     """
 
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        ctx.scope = inputs[-1]
-        save(ctx, inputs, output)
-
     def register(backward: Kernel) -> Kernel:
-        arguments = len(op._schema.arguments)
-
-        def padded(ctx: Any, *grads: Tensor | None) -> tuple[Any, ...]:
-            found = tuple(backward(ctx, *grads))
-            return found + (None,) * (arguments - len(found))
-
-        torch.library.register_autograd(op, padded, setup_context=setup_context, lib=library)
+        kernel = autograd_kernel(op, _kernels[op], save, backward)
+        library.impl(op, kernel, "Autograd", with_keyset=True)
         return backward
 
     return register
@@ -114,6 +109,11 @@ def scope() -> str:
 
 def new_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
+
+
+def in_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """`Tensor.to` takes a microsecond to find that it has nothing to do."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
 # A backward op gives the list of only those gradients that are wanted.
@@ -149,8 +149,8 @@ def one_of(argument: str, name: str, options: dict[str, Option]) -> Option:
 
 
 def _is_autocast(tensor: Tensor) -> bool:
-    kind = tensor.device.type
-    return kind in ("cpu", "cuda") and tensor.dtype in FLOATS and torch.is_autocast_enabled(kind)
+    kind = "cpu" if tensor.is_cpu else "cuda" if tensor.is_cuda else None  # `device.type` is slow
+    return kind is not None and torch.is_autocast_enabled(kind) and tensor.dtype in FLOATS
 
 
 def _autocast(tensor: MaybeTensor, dtype: torch.dtype | None) -> MaybeTensor:

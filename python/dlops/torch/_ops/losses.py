@@ -61,7 +61,7 @@ def _loss(
     shape = list(x.shape) if reduction == "none" else []
     if shape and _FORMS[op][1]:
         del shape[min(1, len(shape) - 1)]
-    loss = x.new_empty(shape, dtype=torch.promote_types(x.dtype, target.dtype))
+    loss = x.new_empty(size=shape, dtype=torch.promote_types(x.dtype, target.dtype))
     fields = _fields(op, x, target, weight, pos_weight, reduction, ignore_index, label_smoothing)
     run(op, scope, loss=loss, **fields)
     return loss

@@ -11,6 +11,7 @@ from .._host import run
 from .library import (
     backward_of,
     check_factors,
+    in_dtype,
     narrowed,
     new_gradients,
     operator,
@@ -46,7 +47,7 @@ class _Network:
             "x": x,
             # As in a linear layer, each pass casts for itself under autocast.
             "weights": self.by_cell(
-                [each.to(x.dtype) if each.dim() == 2 else each for each in weights]
+                [in_dtype(each, x.dtype) if each.dim() == 2 else each for each in weights]
             ),
             "bidirectional": bidirectional,
             "batch_first": batch_first,
@@ -172,14 +173,14 @@ def _save_lstm(ctx: Any, inputs: Any, output: tuple[Tensor, Tensor, Tensor, Tens
 
 
 @backward_of(_lstm, _save_lstm)
-def _lstm_gradient(ctx: Any, *grads: Tensor | None) -> list[object]:
+def _lstm_gradient(ctx: Any, *grads: Tensor | None) -> list[Tensor | None]:
     if not ctx.has_saved:
         raise UnsupportedError("this LSTM was traced without gradients, so it has saved nothing")
     tensors = ctx.saved_tensors
-    wanted = [*ctx.needs_input_grad[:3], *ctx.needs_input_grad[3]]
-    arguments = (*grads[:3], wanted, *tensors[:7], tensors[7:], *ctx.options, ctx.scope)
-    gradients = spread(_lstm_backward(*arguments), wanted)
-    return [*gradients[:3], gradients[3:]]
+    weights = tensors[7:]
+    wanted = ctx.needs_input_grad[: 3 + len(weights)]
+    arguments = (*grads[:3], wanted, *tensors[:7], weights, *ctx.options, ctx.scope)
+    return spread(_lstm_backward(*arguments), wanted)
 
 
 def lstm(
@@ -210,4 +211,4 @@ def lstm(
     key = key_for(x.device) if dropout != 0 else None
     options = has_bias, projects, bidirectional, batch_first, total_length, dropout, saves
     y, hn, cn, _ = _lstm(x, h0, c0, weights, lengths, key, *options, scope())
-    return y, hn, cn.to(cell_dtype)
+    return y, hn, in_dtype(cn, cell_dtype)

@@ -8,7 +8,16 @@ from torch import Tensor
 
 from ..._errors import InvalidArgumentError
 from .._host import run
-from .library import backward_of, check_factors, narrowed, operator, present, scope, spread
+from .library import (
+    backward_of,
+    check_factors,
+    in_dtype,
+    narrowed,
+    operator,
+    present,
+    scope,
+    spread,
+)
 from .sums import sum_to
 
 # Under autocast each pass casts the weight for itself. No copy is saved, however often the layer
@@ -17,8 +26,8 @@ from .sums import sum_to
 
 @operator()
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None, scope: str) -> Tensor:
-    y = x.new_empty((*x.shape[:-1], *weight.shape[:1]))
-    run("DenseForward", scope, x=x, weight=weight.to(x.dtype), bias=bias, y=y)
+    y = x.new_empty(size=(*x.shape[:-1], *weight.shape[:1]))
+    run("DenseForward", scope, x=x, weight=in_dtype(weight, x.dtype), bias=bias, y=y)
     return y
 
 
@@ -34,11 +43,15 @@ def _linear_backward(
     """Each factor that is given brings the other's gradient. `dtype` is the parameters'."""
     outputs = grad.shape[-1]
     gradients = {
-        "grad_x": None if weight is None else grad.new_empty((*grad.shape[:-1], weight.shape[1])),
-        "grad_weight": None if x is None else grad.new_empty((outputs, x.shape[-1]), dtype=dtype),
+        "grad_x": None
+        if weight is None
+        else grad.new_empty(size=(*grad.shape[:-1], weight.shape[1])),
+        "grad_weight": None
+        if x is None
+        else grad.new_empty(size=(outputs, x.shape[-1]), dtype=dtype),
         "grad_bias": grad.new_empty(outputs, dtype=dtype) if wants_bias else None,
     }
-    factor = None if weight is None else weight.to(grad.dtype)
+    factor = None if weight is None else in_dtype(weight, grad.dtype)
     run("DenseBackward", scope, x=x, weight=factor, grad_y=grad, **gradients)
     return present(gradients.values())
 
@@ -68,7 +81,7 @@ def _matmul(a: Tensor, b: Tensor, scope: str) -> Tensor:
     batch = a.shape[:-2]
     if batch != b.shape[:-2]:
         batch = torch.broadcast_shapes(batch, b.shape[:-2])
-    c = a.new_empty((*batch, a.shape[-2], b.shape[-1]))
+    c = a.new_empty(size=(*batch, a.shape[-2], b.shape[-1]))
     run("Gemm", scope, a=a, b=b, c=c)
     return c
 

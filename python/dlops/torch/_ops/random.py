@@ -55,7 +55,7 @@ def key_fields(key: Tensor) -> dict[str, object]:
 def _dropout(x: Tensor, key: Tensor, p: float, scope: str) -> Tensor:
     y = new_like(x)
     flat = (1, x.numel())  # so the mask goes by row-major position
-    run("Dropout", scope, x=x.reshape(flat), y=y.view(flat), p=p, key=key_fields(key))
+    run("Dropout", scope, x=x.reshape(*flat), y=y.view(*flat), p=p, key=key_fields(key))
     return y
 
 

@@ -1,6 +1,5 @@
 """Sums, and broadcasts, which are each other's gradients."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from .library import axis_of, backward_of, new_like, operator, scope, widened
 
 @operator()
 def _sum_to(x: Tensor, shape: Sequence[int], divisor: int | None, scope: str) -> Tensor:
-    y = x.new_empty(shape)
+    y = x.new_empty(size=shape)
     run("Sum", scope, x=x, y=y, mean=divisor is not None, divisor=divisor)
     return y
 
@@ -32,7 +31,7 @@ def _save_sum(ctx: Any, inputs: Any, output: Tensor) -> None:
 def _sum_gradient(ctx: Any, grad: Tensor) -> list[Tensor]:
     if ctx.divisor is not None:  # PyTorch's division by a number differs between devices
         grad = _sum_to(grad, grad.shape, ctx.divisor, ctx.scope)
-    return [grad.expand(ctx.shape)]
+    return [grad.expand(size=ctx.shape)]
 
 
 @operator()
@@ -56,6 +55,8 @@ def broadcast_to(input: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def _axes_of(x: Tensor, dim: int | Sequence[int] | None) -> list[int]:
+    if isinstance(dim, int):
+        return [axis_of(x, dim)]
     named = [] if dim is None else list(dim) if isinstance(dim, Sequence) else [dim]
     axes = [axis_of(x, each) for each in named]
     if len(set(axes)) < len(axes):
@@ -72,10 +73,16 @@ def _reduce(
 ) -> Tensor:
     x = widened(x) if dtype is None else x.to(dtype)
     axes = _axes_of(x, dim)
-    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    terms = math.prod([size for axis, size in enumerate(x.shape) if axis in axes])
-    y = _sum_to(x, shape, terms if divides else None, scope())
-    return y if keepdim else y.squeeze(axes)
+    shape, terms = list(x.shape), 1
+    for axis in axes if shape else ():
+        terms *= shape[axis]
+        shape[axis] = 1
+    divisor = terms if divides else None
+    if keepdim:
+        return _sum_to(x, shape, divisor, scope())
+    if max(axes) < len(axes):  # the op drops leading axes itself, which saves a view and its node
+        return _sum_to(x, shape[len(axes) :], divisor, scope())
+    return _sum_to(x, shape, divisor, scope()).squeeze(*axes)
 
 
 def sum(

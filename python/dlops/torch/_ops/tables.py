@@ -32,13 +32,13 @@ def new_table_gradient(
     """A backward op's outputs, and the fields of the C++ op that fill them."""
     width = grad.shape[-1]
     if not sparse:
-        dense = grad.new_empty((rows, width))
+        dense = grad.new_empty(size=(rows, width))
         return [dense], {"grad_weight": dense}
     capacity = torch.sym_min(ids.numel(), rows)
     parts = {
         "rows": grad.new_zeros(capacity, dtype=torch.int64),
         "values": grad.new_zeros((capacity, width)),
-        "count": grad.new_empty((), dtype=torch.int64),
+        "count": grad.new_empty(size=(), dtype=torch.int64),
     }
     return list(parts.values()), {"sparse": {"table_rows": rows, **parts}}
 
