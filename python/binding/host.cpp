@@ -1,10 +1,15 @@
 #include "binding/host.hpp"
 
+#include <memory>
+
 #include "dlops/core/error.hpp"
 
 namespace dlops::python {
 
 namespace {
+
+/// Up to this, the CPU's scratch comes from the heap: making a tensor costs more than such an op.
+constexpr std::size_t small_scratch = 64 << 10;
 
 const ExchangeApi* exchange_api_of(nb::handle tensor_type) {
   const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
@@ -49,17 +54,18 @@ FrameworkHooks Host::hooks() const {
                 const nb::gil_scoped_acquire gil;
                 return nb::cast<int>(threads_());
               },
-          .allocate =
-              [this](std::size_t bytes, Device device) {
-                const nb::gil_scoped_acquire gil;
-                nb::object tensor = allocate_((bytes + sizeof(float) - 1) / sizeof(float),
-                                              device == Device::cpu() ? -1 : device.index);
-                void* const memory = view_of(tensor).data();
-                return std::shared_ptr<void>(memory, [held = tensor.release()](void*) {
-                  const nb::gil_scoped_acquire again;
-                  held.dec_ref();
-                });
-              }};
+          .allocate = [this](std::size_t bytes, Device device) -> std::shared_ptr<void> {
+            if (device == Device::cpu() && bytes <= small_scratch)
+              return std::make_shared_for_overwrite<std::byte[]>(bytes);
+            const nb::gil_scoped_acquire gil;
+            nb::object tensor = allocate_((bytes + sizeof(float) - 1) / sizeof(float),
+                                          device == Device::cpu() ? -1 : device.index);
+            void* const memory = view_of(tensor).data();
+            return std::shared_ptr<void>(memory, [held = tensor.release()](void*) {
+              const nb::gil_scoped_acquire again;
+              held.dec_ref();
+            });
+          }};
 }
 
 }  // namespace dlops::python

@@ -111,7 +111,7 @@ void bind_host(nb::module_& module) {
       .def("run", &run_op)
       .def("explain",
            [](const Host& host, std::string_view op, std::string_view scope,
-              const nb::kwargs& fields) { return fields_of(explain_op(host, op, scope, fields)); })
+              const nb::dict& fields) { return fields_of(explain_op(host, op, scope, fields)); })
       .def(
           "check", [](const Host& host, int gpu) { host.framework().check(device_at(gpu)); },
           nb::call_guard<nb::gil_scoped_release>());

@@ -16,7 +16,7 @@ RunOptions options_of(std::string_view scope) {
 }
 
 template <class Op, class Action>
-void act_on(const Host& host, const nb::kwargs& fields, const Action& action) {
+void act_on(const Host& host, const nb::dict& fields, const Action& action) {
   Reading reading{host, Op::name};
   Op op{};
   Fields::fill(op, fields, reading);
@@ -28,7 +28,7 @@ template <class... Ops>
 struct OpList {
   /// Calls `action(device, op)`, without the GIL.
   template <class Action>
-  static void with(const Host& host, std::string_view name, const nb::kwargs& fields,
+  static void with(const Host& host, std::string_view name, const nb::dict& fields,
                    const Action& action) {
     if (!((name == Ops::name && (act_on<Ops>(host, fields, action), true)) || ...))
       throw InvalidArgument("there is no op " + std::string(name));
@@ -44,15 +44,14 @@ using BoundOps =
 
 }  // namespace
 
-void run_op(const Host& host, std::string_view op, std::string_view scope,
-            const nb::kwargs& fields) {
+void run_op(const Host& host, std::string_view op, std::string_view scope, const nb::dict& fields) {
   BoundOps::with(host, op, fields, [&](Device device, const auto& filled) {
     host.framework().run(device, filled, options_of(scope));
   });
 }
 
 Explanation explain_op(const Host& host, std::string_view op, std::string_view scope,
-                       const nb::kwargs& fields) {
+                       const nb::dict& fields) {
   Explanation explanation;
   BoundOps::with(host, op, fields, [&](Device device, const auto& filled) {
     explanation = explain(host.framework().stream(device), filled, options_of(scope));

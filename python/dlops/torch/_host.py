@@ -24,9 +24,10 @@ def run(op: str, scope: str, **fields: object) -> None:
     """Runs the C++ struct of this name. A dict stands for a struct within it."""
     if scope == SHAPES_ONLY:
         return
-    _host.run(op, scope, **fields)
-    for listener in tuple(_explain.listeners.values()):
-        listener.append(_explain.Explanation(**_host.explain(op, scope, **fields)))
+    _host.run(op, scope, fields)
+    if _explain.listeners:
+        for listener in tuple(_explain.listeners.values()):
+            listener.append(_explain.Explanation(**_host.explain(op, scope, fields)))
 
 
 def is_capturing(device: torch.device) -> bool:
