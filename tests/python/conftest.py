@@ -1,7 +1,14 @@
-import pytest
-import torch
+import gc
+import os
 
-import dlops.torch
+gc.set_threshold(100_000)  # before PyTorch's import, as in startup/sitecustomize.py
+# Inductor would first try the C++ compiler on each instruction set, for longer than its test takes.
+os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
+
+import pytest  # noqa: E402
+import torch  # noqa: E402
+
+import dlops.torch  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

@@ -1,6 +1,10 @@
-"""What test_distributed.py runs on each rank. Rank 0 prints what all found, as JSON."""
+"""The four ranks of test_distributed.py. Rank 0 prints what all found, as JSON.
+
+They are forked, so that PyTorch starts once. The argument is a file through which they meet.
+"""
 
 import json
+import sys
 
 import torch
 import torch.distributed as dist
@@ -71,9 +75,8 @@ def error_under_ddp():
     return max((parameter.grad - gradient).abs().max().item() for parameter, gradient in pairs)
 
 
-def main():
-    dist.init_process_group("gloo")
-    rank = dist.get_rank()
+def run_rank(rank, meeting_file):
+    dist.init_process_group("gloo", f"file://{meeting_file}", world_size=4, rank=rank)
     pair, _ = dist.new_subgroups(2)
     found = {
         "four": trained(rank=rank),
@@ -89,4 +92,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    torch.multiprocessing.start_processes(run_rank, (sys.argv[1],), 4, start_method="fork")

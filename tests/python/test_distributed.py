@@ -13,8 +13,11 @@ from dlops.torch.distributed import ShardedBatch
 
 
 @pytest.fixture(scope="module")
-def found():
-    return json.loads(output_of(ranks.__file__, ranks=4))
+def found(tmp_path_factory):
+    meeting_file = tmp_path_factory.mktemp("ranks") / "store"
+    # CUDA does not survive a fork.
+    variables = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+    return json.loads(output_of(ranks.__file__, meeting_file, **variables))
 
 
 def test_any_number_of_ranks_gives_one_result(found):

@@ -3,8 +3,10 @@
 import gzip
 import importlib
 import re
+import sys
 
 import pytest
+import torch
 from programs import EXAMPLES, output_of
 
 SMALL_LM = "word_lm.py --hidden 40 --vocabulary 300 --batch 8 --window 9 --steps 21"
@@ -47,14 +49,31 @@ def checksums_in(output):
     return runs[1::2]
 
 
+def commands_with(flags):
+    return [f"{command} {flags} --audit" for command in CHECKSUMS]
+
+
 def assert_checksums(flags, **variables):
-    commands = [f"{command} {flags} --audit" for command in CHECKSUMS]
-    output = output_of("-c", IN_TURN, EXAMPLES, *commands, **variables)
+    output = output_of("-c", IN_TURN, EXAMPLES, *commands_with(flags), **variables)
     assert checksums_in(output) == list(CHECKSUMS.values())
 
 
-@pytest.mark.parametrize(("threads", "variables"), [(2, {}), (1, AVX2), (2, NO_VECTORS)])
-def test_checksums_on_the_cpu(threads, variables):
+def test_checksums_on_the_cpu(monkeypatch, capsys):
+    """In this interpreter, since it needs no variables."""
+    monkeypatch.setattr(
+        sys, "argv", ["", str(EXAMPLES), *commands_with("--device cpu --threads 2")]
+    )
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    threads = torch.get_num_threads()
+    try:
+        exec(IN_TURN, {})
+    finally:
+        torch.set_num_threads(threads)
+    assert checksums_in(capsys.readouterr().out) == list(CHECKSUMS.values())
+
+
+@pytest.mark.parametrize(("threads", "variables"), [(1, AVX2), (2, NO_VECTORS)])
+def test_checksums_with_fewer_instructions(threads, variables):
     assert_checksums(f"--device cpu --threads {threads}", **variables)
 
 
