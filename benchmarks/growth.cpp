@@ -53,7 +53,7 @@ std::pair<std::string_view, double> time_of(const Stream& stream, const Family& 
 void run(const Flags& flags, Report& report) {
   const Stream stream{best_device()};
   report.device = device_name(stream.device());
-  const double most_elements = stream.device() == Device::cpu() ? 1 << 26 : 1 << 30;
+  const double most_elements = stream.device() == Device::cpu() ? 1 << 26 : 1 << 28;
   for (const Family& family : families()) {
     for (int axis = 0; axis < std::ssize(family.dimensions); ++axis) {
       const Dimension& dimension = family.dimensions[axis];

@@ -59,6 +59,7 @@ def write_stubs(folder: Path) -> None:
         "template <class T> __device__ T __ldcg(const T*);\n"
         "template <class T> __device__ void __stcg(T*, T);\n"
         "template <class T> __device__ void __stcs(T*, T);\n"
+        "template <class T> __device__ void __stwb(T*, T);\n"
     )
 
 

@@ -92,6 +92,12 @@ inline EmbeddingBackward embedding_backward(Stage& stage, int ids) {
           .padding_idx = 3};
 }
 
+inline EmbeddingBackward dense_table_gradient(Stage& stage) {
+  return {.ids = stage.indices({500}, table_rows),
+          .grad_y = stage.input({500, table_width}),
+          .grad_weight = stage.output(table)};
+}
+
 inline EmbeddingBackward embedding_update(Stage& stage) {
   return {.ids = stage.indices({500}, table_rows),
           .grad_y = stage.input({500, table_width}),

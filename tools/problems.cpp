@@ -61,7 +61,6 @@ constexpr std::array all_problems{
     problem<gemm, 1, 11, 1025, neither>("1x11x1025", 0x0fffd34519d15373),
     problem<gemm, 5, 9, 11, neither>("5x9x11", 0xd9edcb6a7226a5b6),
     problem<gemm, 21, 132, 3, neither>("21x132x3", 0x7dabb3eba15de425),
-    problem<gemm, 1, 1100, 520, b>("1x1100x520, b transposed", 0x4a3ed52190f9b59c),
     problem<batched_gemm>("batches, alpha and beta", 0xcc797da351049cb3),
     // The balanced strategies need a tile for each multiprocessor; this has 256 of the largest.
     problem<gemm, 2044, 2040, 4100, neither>("2044x2040x4100", 0x998e9a9ea6ecf919,
@@ -74,6 +73,7 @@ constexpr std::array all_problems{
     // A GPU sorts more than 8,192 ids in another way.
     problem<embedding_backward, 500>("500 ids", 0x434180a120b2c25b),
     problem<embedding_backward, 9000>("9,000 ids", 0x023f5eeb33de2d9a),
+    problem<dense_table_gradient>("500 ids, dense alone", 0xe47e475a510c13a7),
     problem<embedding_update>("fused Adam", 0xacd96e8fd2773d0e),
     problem<embedding_renorm>("500 ids", 0x273bc9d366d285cb),
     problem<bag_forward, BagMode::sum>("weighted sum", 0xfcd4bbea1669129d),

@@ -78,6 +78,21 @@ __device__ __forceinline__ Packet<Stored, Width> packet_of(const Floats<Width>& 
 }
 
 template <int Width>
+using NativeFloats =
+    std::conditional_t<Width == 4, float4, std::conditional_t<Width == 2, float2, float>>;
+
+/// A packet as one of CUDA's own types, whose store the compiler does not split.
+template <class Stored, int Width>
+using PacketBits = std::conditional_t<sizeof(Stored) * Width == 2, std::uint16_t,
+                                      NativeFloats<sizeof(Stored) * Width / 4>>;
+
+template <class Stored, int Width>
+__device__ __forceinline__ void store_packet(Stored* to, const Floats<Width>& values) {
+  using Bits = PacketBits<Stored, Width>;
+  __stwb(reinterpret_cast<Bits*>(to), __builtin_bit_cast(Bits, packet_of<Stored>(values)));
+}
+
+template <int Width>
 __device__ __forceinline__ Floats<Width> load(
     numerics::FloatAddress<const numerics::AnyFloat> from) {
   Floats<Width> values;

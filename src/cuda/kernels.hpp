@@ -3,6 +3,7 @@
 #include "core/registry.hpp"
 #include "cuda/runtime/stream.hpp"
 #include "dlops/ops/copy.hpp"
+#include "numerics/copy.hpp"
 #include "numerics/dropout.hpp"
 
 namespace dlops::cuda {
@@ -31,6 +32,7 @@ void list_cublas_version(std::vector<LibraryVersion>& libraries);
 void list_cudnn_version(std::vector<LibraryVersion>& libraries);
 
 void copy(const Copy& op, const CudaStream& stream);
+void convert(const numerics::Conversions& conversions, const CudaStream& stream);
 void drop(const numerics::DropoutProblem& problem, detail::StreamState& state);
 
 }  // namespace dlops::cuda

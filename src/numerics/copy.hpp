@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dlops/core/layout.hpp"
-#include "numerics/basics.hpp"
+#include "numerics/floats.hpp"
 
 namespace dlops::numerics {
 
@@ -51,6 +51,18 @@ struct CopyProblem {
     return rows.source_stride != 0 &&
            __builtin_llabs(rows.source_stride) < __builtin_llabs(columns.source_stride);
   }
+};
+
+/// Copies of packed arrays to another dtype. None is empty, or writes what another reads.
+struct Conversions {
+  static constexpr int most = 6;
+
+  struct {
+    FloatAddress<const AnyFloat> from;
+    FloatAddress<AnyFloat> to;
+    std::int64_t size;
+  } each[most];
+  int count = 0;
 };
 
 }  // namespace dlops::numerics

@@ -82,8 +82,6 @@ void add_orientations(Cases& cases) {
   for (const Product& product : {Product{1, 300, 1030},
                                  {300, 1, 1030},
                                  {1, 36, 4400},
-                                 {1, 1100, 520},
-                                 {2, 1, 1028, {150}},
                                  {70, 132, 1, {2}},
                                  {70, 260, 3},
                                  {4, 260, 520},

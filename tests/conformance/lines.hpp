@@ -11,7 +11,7 @@ namespace dlops::test {
 /// Packed, and with lines along the middle axis, these reach every way in which a GPU's threads
 /// share lines. Each leaves threads past the last line and past a line's end.
 inline constexpr std::array shapes_for_each_tile{
-    Dims{1100, 2, 1},   // a thread for several lines
+    Dims{32801, 2, 1},  // a thread for several lines
     Dims{70, 3, 1},     // a thread for each line
     Dims{37, 20, 1},    // some lanes
     Dims{9, 700, 1},    // a warp, in three rounds

@@ -7,8 +7,9 @@ namespace {
 /// With lines along the middle axis: lengths on each side of a change of path, and problems that
 /// several CPU threads share by lines or by pieces.
 std::vector<Dims> line_shapes() {
-  std::vector<Dims> shapes{{0, 5, 2},  {3, 0, 2},    {3, 0, 1},     {2, 5, 0},     {1, 1, 1},
-                           {40, 1, 3}, {3000, 7, 1}, {1, 40003, 1}, {1, 2100, 17}, {2, 9, 1100}};
+  std::vector<Dims> shapes{{0, 5, 2},     {3, 0, 2},    {3, 0, 1},     {2, 5, 0},
+                           {1, 1, 1},     {40, 1, 3},   {3000, 7, 1},  {1, 40003, 1},
+                           {1, 2100, 17}, {2, 9, 1100}, {3, 1, 11000}, {2, 2, 16500}};
   Rng rng{6};
   for (const std::int64_t power : {8, 32, 256, 1024}) {
     for (const std::int64_t length : {power, power + 1}) {

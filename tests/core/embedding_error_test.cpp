@@ -236,6 +236,36 @@ DEVICE_TEST_CASE("A bad offset is named, ahead of a bad id", "[embedding]") {
   }
 }
 
+TEST_CASE("A GPU's kernels for few ids and for many treat bad bags alike", "[embedding][gpu]") {
+  const Stream stream{gpu()};
+  const Array ids = array_of({5}, {1, 20, 2, 1, -4}, DType::i64);
+  std::vector<BadOffsets> all = bad_offsets();
+  all.back() = {array_of({2}, {0, 3}, DType::i64), false, "only ids are bad"};
+  for (const BadOffsets& bad : all) {
+    for (int call = Calls::first_with_bags; call < Calls::count; ++call) {
+      const auto outcome = [&](bool few) {
+        Stage stage{stream};
+        AnyOp op = Calls{stage, ids, bad.offsets, bad.include_last_offset}[call];
+        auto* const backward = std::get_if<EmbeddingBagBackward>(&op);
+        if (backward != nullptr) {
+          backward->sparse = {};
+          backward->update = {};
+          backward->grad_per_sample_weights = {};
+        }
+        const char* const general = backward != nullptr ? "cuda.sorted" : "cuda.vector";
+        const std::string message =
+            error_of<Error>(stream, op, {.kernel = few ? "cuda.few_ids" : general}).what();
+        return std::pair{message, stage.collect()};
+      };
+      INFO("call " << call << ", " << bad.message);
+      const auto [message, results] = outcome(true);
+      const auto [wanted_message, wanted] = outcome(false);
+      CHECK(message == wanted_message);
+      CHECK(difference(results, wanted) == "");
+    }
+  }
+}
+
 DEVICE_TEST_CASE("A bad hyperparameter in a view is an error, and the table survives",
                  "[embedding]") {
   Stage stage{stream};

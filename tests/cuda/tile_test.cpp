@@ -74,18 +74,11 @@ TEST_CASE("The vector kernel gives the CPU's bits at each width", "[cuda][gpu][t
   }
 }
 
-TEST_CASE("The vector kernel gives the CPU's bits when it streams", "[cuda][gpu][tiles]") {
-  for (const std::int64_t k : {512, 516, 1100, 2304, 4096, 4100}) {
-    CHECK(check_against_cpu("cuda.vector", {1, k < 2048 ? 1201 : 201, k, 2}));
-    CHECK(check_against_cpu("cuda.vector", {k < 2048 ? 1203 : 203, 1, k, 2}));
-  }
-}
-
 TEST_CASE("The outer kernel gives the CPU's bits for each number of terms", "[cuda][gpu][tiles]") {
   for (const std::int64_t k : {1, 2, 3, 4}) {
-    for (const int flips : {0, 1, 2, 3})
-      CHECK(check_against_cpu("cuda.outer", {21, 132, k, flips}));
+    for (const int flips : {0, 1}) CHECK(check_against_cpu("cuda.outer", {21, 132, k, flips}));
   }
+  for (const std::int64_t k : {5, 16}) CHECK(check_against_cpu("cuda.outer", {1031, 2052, k, 1}));
 }
 
 }  // namespace

@@ -22,11 +22,12 @@ LstmPass::LstmPass(const LstmForward& op, const Workspace& workspace, const Lstm
                          workspace_.stream());
 }
 
-void LstmPass::multiply(numerics::MixedProduct product) const {
+void LstmPass::multiply(numerics::MixedProduct product) {
   if (product.m == 1) product.a.row_stride = product.out.c.row_stride = 0;
   if (product.n == 1) product.b.row_stride = product.out.c.column_stride = 0;
   if (product.k == 1) product.a.column_stride = product.b.column_stride = 0;
   product.factors = factors_;
+  floats_.flush();
   submit(product, workspace_, routines_.multiply);
 }
 
@@ -40,10 +41,11 @@ std::optional<numerics::Matrix<const numerics::AnyFloat>> LstmPass::x_as_matrix(
 
 numerics::Matrix<const float> LstmPass::widened(const ConstTensorView& weight) {
   if (!is_narrow(weight.dtype())) return matrix_of(weight).as();
-  return {workspace_.packed<float>(weight), weight.rank() == 2 ? weight.size(1) : 0, 1};
+  return {floats_.packed(weight), weight.rank() == 2 ? weight.size(1) : 0, 1};
 }
 
-void LstmPass::move(const numerics::RowMove& rows) const {
+void LstmPass::move(const numerics::RowMove& rows) {
+  floats_.flush();
   if (!workspace_.sizing() && rows.batch.rows() * rows.columns > 0)
     routines_.move_rows(rows, workspace_.stream());
 }
@@ -55,8 +57,9 @@ numerics::Sequence<float> LstmPass::staged(const Sequence<const float>& rows,
   return copy;
 }
 
-void LstmPass::drop(std::int64_t layer, const float* from, float* to) const {
+void LstmPass::drop(std::int64_t layer, const float* from, float* to) {
   if (workspace_.sizing() || sizes_.rows() == 0) return;
+  floats_.flush();
   RandomKey key = op_.key;
   key.layer += static_cast<std::uint32_t>(layer);
   routines_.dropout({.shape = {sizes_.samples, sizes_.steps, sizes_.outputs(), true},

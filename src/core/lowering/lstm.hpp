@@ -3,6 +3,7 @@
 #include "core/lowering/lstm_sizes.hpp"
 #include "core/lowering/product.hpp"
 #include "dlops/ops/lstm.hpp"
+#include "numerics/copy.hpp"
 #include "numerics/dropout.hpp"
 #include "numerics/lstm.hpp"
 
@@ -23,6 +24,8 @@ struct LstmRoutines {
   DType hopper_factors = DType::f32;
   /// Whether they are a GPU's native math for both dtypes, and keep the gates' gradient in them.
   bool on_tensor_cores = false;
+  /// Optional, for a device where one call costs less than several.
+  void (*convert)(const numerics::Conversions&, detail::StreamState&) = nullptr;
 };
 
 void lower(const LstmForward& op, Workspace workspace, const LstmRoutines& routines);

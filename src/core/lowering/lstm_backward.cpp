@@ -21,12 +21,12 @@ class BackwardPass : LstmPass {
   BackwardPass(const LstmBackward& op, const Workspace& workspace, const LstmRoutines& routines)
       : LstmPass(op.forward, workspace, routines, length_names<LstmBackward>),
         backward_(op),
-        h0_(workspace_.packed<float>(op_.h0)),
-        c0_(workspace_.packed<float>(op_.c0)),
-        grad_hn_(workspace_.packed<float>(op.grad_hn)),
-        grad_cn_(workspace_.packed<float>(op.grad_cn)),
-        grad_h0_(workspace_.packed(op.grad_h0)),
-        grad_c0_(workspace_.packed(op.grad_c0)) {}
+        h0_(floats_.packed(op_.h0)),
+        c0_(floats_.packed(op_.c0)),
+        grad_hn_(floats_.packed(op.grad_hn)),
+        grad_cn_(floats_.packed(op.grad_cn)),
+        grad_h0_(floats_.packed(op.grad_h0)),
+        grad_c0_(floats_.packed(op.grad_c0)) {}
 
   void run() {
     const std::int64_t lowest = lowest_layer();
@@ -52,8 +52,9 @@ class BackwardPass : LstmPass {
       }
       workspace_ = outer;
     }
-    workspace_.write_back(backward_.grad_h0, grad_h0_.data);
-    workspace_.write_back(backward_.grad_c0, grad_c0_.data);
+    floats_.write_back(backward_.grad_h0, grad_h0_.data);
+    floats_.write_back(backward_.grad_c0, grad_c0_.data);
+    floats_.flush();
   }
 
  private:
@@ -100,6 +101,7 @@ class BackwardPass : LstmPass {
           .grad_h0 = state_of(grad_h0_.data, cell, sizes_.width),
           .grad_c0 = state_of(grad_c0_.data, cell, sizes_.hidden)};
     }
+    floats_.flush();
     if (sizes_.samples > 0) routines_.backward(problem, workspace_);
     return problem;
   }
@@ -156,7 +158,7 @@ class BackwardPass : LstmPass {
   }
 
   /// gradient[i, j] = Σ left[row, i] * right[row, j]
-  void sum_products(const Gradient& gradient, const Factor& left, const Factor& right) const {
+  void sum_products(const Gradient& gradient, const Factor& left, const Factor& right) {
     if (!gradient.present()) return;
     multiply({.m = gradient.size(0),
               .n = gradient.size(1),
@@ -169,6 +171,7 @@ class BackwardPass : LstmPass {
   void bias_gradients(const LstmGradients& wanted, const Factor& grad_gates) {
     if (!wanted.bias_ih.present() && !wanted.bias_hh.present()) return;
     auto* const sums = workspace_.take<float>(sizes_.gates());
+    floats_.flush();
     routines_.sum_rows({.rows = sizes_.rows(),
                         .columns = sizes_.gates(),
                         .grad_y = grad_gates,
@@ -177,12 +180,12 @@ class BackwardPass : LstmPass {
     for (const Gradient* bias : {&wanted.bias_ih, &wanted.bias_hh}) {
       if (!bias->present()) continue;
       if (is_narrow(bias->dtype()) && !bias->accumulate) {
-        workspace_.write_back(*bias, sums);
+        floats_.write_back(*bias, sums);
         continue;
       }
       const Sequence<float> row =
           is_narrow(bias->dtype())
-              ? Sequence<float>{workspace_.packed(*bias).data}
+              ? Sequence<float>{floats_.packed(*bias).data}
               : Sequence<float>{.data = bias->data<float>(), .column_stride = bias->stride(0)};
       move({{1, 1}, sizes_.gates(), {sums}, row, bias->accumulate});
       write_back(*bias, row);
@@ -190,7 +193,7 @@ class BackwardPass : LstmPass {
   }
 
   void input_gradient(std::int64_t layer, const numerics::BackwardRecurrence& problem,
-                      const Sequence<float>& gradient, bool accumulate) const {
+                      const Sequence<float>& gradient, bool accumulate) {
     for (int direction = 0; direction < sizes_.directions; ++direction) {
       const LstmWeights& weights = op_.weights[(layer * sizes_.directions) + direction];
       multiply(

@@ -12,8 +12,8 @@ class ForwardPass : LstmPass {
         saves_(op.saved != nullptr),
         h0_(initial_state(op.h0, op.hn)),
         c0_(initial_state(op.c0, op.cn)),
-        hn_(workspace_.packed<float>(op.hn, false)),
-        cn_(workspace_.packed<float>(op.cn, false)) {}
+        hn_(floats_.packed(op.hn, false)),
+        cn_(floats_.packed(op.cn, false)) {}
 
   void run() {
     const Sequence<float> y = sequence_of(op_.y, false);
@@ -40,8 +40,9 @@ class ForwardPass : LstmPass {
     run_layer(sizes_.layers - 1, input, stages_y ? between : y);
     if (stages_y) move({batch_, sizes_.outputs(), between, y});
     write_back(op_.y, y);
-    workspace_.write_back(op_.hn, hn_);
-    workspace_.write_back(op_.cn, cn_);
+    floats_.write_back(op_.hn, hn_);
+    floats_.write_back(op_.cn, cn_);
+    floats_.flush();
   }
 
  private:
@@ -52,7 +53,7 @@ class ForwardPass : LstmPass {
   const float* initial_state(const ConstTensorView& first, const TensorView& last) {
     if (first.present() && first.data() == last.data() && first.numel() > 0)
       return static_cast<const float*>(workspace_.stage(first, DType::f32, true));
-    return workspace_.packed<float>(first);
+    return floats_.packed(first);
   }
 
   Matrix<const numerics::AnyFloat> first_input() {
@@ -92,6 +93,7 @@ class ForwardPass : LstmPass {
                 .b = matrix_of(weights.weight_ih),
                 .out = {.c = as_matrix(from_input), .bias = matrix_of(weights.bias_ih)}});
     }
+    floats_.flush();
     if (sizes_.samples > 0) routines_.forward(problem, workspace_);
     workspace_ = outer;
   }

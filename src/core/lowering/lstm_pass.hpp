@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/lowering/conversion_queue.hpp"
 #include "core/lowering/lstm.hpp"
 #include "core/lowering/lstm_sizes.hpp"
 #include "core/lowering/strided.hpp"
@@ -57,12 +58,12 @@ class LstmPass {
     using T = std::remove_pointer_t<decltype(view.template data<float>())>;
     if (!view.present() || view.numel() == 0) return Sequence<T>{};
     if (!is_narrow(view.dtype())) return in_layout(view.template data<float>(), view);
-    return in_layout(workspace_.packed<float>(view, read), Layout(view.shape()));
+    return in_layout(floats_.packed(view, read), Layout(view.shape()));
   }
 
   /// Completes an output that came from `sequence_of`.
-  void write_back(const TensorView& view, const Sequence<float>& rows) const {
-    if (is_narrow(view.dtype())) workspace_.write_back(view, rows.data);
+  void write_back(const TensorView& view, const Sequence<float>& rows) {
+    if (is_narrow(view.dtype())) floats_.write_back(view, rows.data);
   }
 
   /// A weight or a bias of the recurrence.
@@ -108,12 +109,12 @@ class LstmPass {
     return problem;
   }
 
-  void multiply(numerics::MixedProduct product) const;
-  void move(const numerics::RowMove& rows) const;
+  void multiply(numerics::MixedProduct product);
+  void move(const numerics::RowMove& rows);
   /// A packed copy, with zeros in the padding.
   Sequence<float> staged(const Sequence<const float>& rows, std::int64_t columns);
   /// Applies the mask of a layer's output. Both are packed, and may be the same.
-  void drop(std::int64_t layer, const float* from, float* to) const;
+  void drop(std::int64_t layer, const float* from, float* to);
 
   const LstmForward& op_;
   const LstmSizes sizes_;
@@ -121,6 +122,7 @@ class LstmPass {
   const DType factors_;    ///< f32 unless on tensor cores
   const bool is_compact_;  ///< whether there is a saved state, and it leaves out the padding
   Workspace workspace_;
+  ConversionQueue floats_{workspace_, routines_.convert};
   numerics::Batch batch_;
 };
 

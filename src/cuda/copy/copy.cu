@@ -145,14 +145,20 @@ __global__ void __launch_bounds__(copy_threads)
   }
 }
 
+constexpr int block_conversions = copy_threads * batch_size;
+
+/// Blocks go through one array after another.
 __global__ void __launch_bounds__(copy_threads)
-    convert_run_kernel(numerics::FloatAddress<const numerics::AnyFloat> source,
-                       numerics::MixedSink destination, std::int64_t size) {
+    convert_runs_kernel(const __grid_constant__ numerics::Conversions conversions) {
+  const auto* own = conversions.each;
+  std::int64_t first = std::int64_t{blockIdx.x} * block_conversions;
+  for (; first >= own->size; ++own) first -= numerics::round_up(own->size, block_conversions);
+  const QuadPair quads =
+      QuadPair::of(first + (thread_index() / warp_threads * warp_batch), own->size);
   await_inputs();
   admit_next_kernel();
-  const QuadPair quads = QuadPair::in_grid(size);
-  const BatchValues values = fetch(source, quads);
-  put(destination, quads, [&](int i) { return values.at[i]; });
+  const BatchValues values = fetch(own->from, quads);
+  put(numerics::MixedSink{own->to}, quads, [&](int i) { return values.at[i]; });
 }
 
 /// Joins neighbouring elements of a copy within one dtype, up to 8 bytes, as far as all stay
@@ -191,6 +197,13 @@ void copy_bits(CopyProblem problem, const CudaStream& stream) {
 
 }  // namespace
 
+void convert(const numerics::Conversions& conversions, const CudaStream& stream) {
+  std::int64_t blocks = 0;
+  for (int i = 0; i < conversions.count; ++i)
+    blocks += ceil_div(conversions.each[i].size, block_conversions);
+  stream.launch(convert_runs_kernel, blocks, copy_threads, conversions);
+}
+
 void copy(const Copy& op, const CudaStream& stream) {
   const CopyProblem problem = core::problem_of(op);
   if (op.source.dtype() == op.destination.dtype() || problem.planes == 0)
@@ -198,9 +211,7 @@ void copy(const Copy& op, const CudaStream& stream) {
   const auto source = numerics::start_of<const numerics::AnyFloat>(op.source);
   const auto destination = numerics::start_of<numerics::AnyFloat>(op.destination);
   if (problem.is_one_run() && starts_a_quad(source) && starts_a_quad(destination)) {
-    return stream.launch(convert_run_kernel,
-                         ceil_div(problem.columns.size, copy_threads * batch_size), copy_threads,
-                         source, {destination}, problem.columns.size);
+    return convert({{{source, destination, problem.columns.size}}, 1}, stream);
   }
   copy_with(Converting{source.dtype, destination.dtype}, problem, stream);
 }

@@ -93,10 +93,6 @@ __device__ __forceinline__ void load_rows(FloatAddress<const AnyFloat> base,
   });
 }
 
-template <int Width>
-using NativeFloats =
-    std::conditional_t<Width == 4, float4, std::conditional_t<Width == 2, float2, float>>;
-
 /// Reads what another block wrote during this kernel.
 template <int Width>
 __device__ __forceinline__ Floats<Width> load_fresh(const float* from) {
@@ -107,8 +103,7 @@ __device__ __forceinline__ Floats<Width> load_fresh(const float* from) {
 /// Lets the cache drop the line first, so that a long output does not displace what is read again.
 template <class Stored, int Width>
 __device__ __forceinline__ void store_streaming(Stored* to, const Floats<Width>& values) {
-  using Bits = std::conditional_t<sizeof(Stored) * Width == 2, std::uint16_t,
-                                  NativeFloats<sizeof(Stored) * Width / 4>>;
+  using Bits = PacketBits<Stored, Width>;
   __stcs(reinterpret_cast<Bits*>(to), __builtin_bit_cast(Bits, packet_of<Stored>(values)));
 }
 

@@ -46,8 +46,9 @@ __global__ void __launch_bounds__(backward_threads)
   await_inputs();
   admit_next_kernel();
   const std::int64_t term = grid_thread_index();
-  if (term < sorted.totals->terms)
-    bag_terms[term] = index.term_at(bags, sorted.terms[term].position);
+  if (term >= sorted.totals->terms) return;
+  const std::uint32_t position = sorted.terms[term].position;
+  bag_terms[term] = index.term_of(bags, index.bag_at(bags, static_cast<int>(position)), position);
 }
 
 /// One thread. An update `begins` before the sums, and `concludes` once it is known whether to

@@ -1,6 +1,6 @@
 // A thread takes one vector of columns through one chain. There is a task for each bag's first
 // chain and, so that a long bag is shared, one for the later chain that may start in each 64
-// positions.
+// positions. A few short bags take a single launch instead, with a task for each.
 
 #include "cuda/embedding/bag_index.cuh"
 #include "cuda/embedding/embedding.hpp"
@@ -74,6 +74,46 @@ __device__ __forceinline__ void for_each_member(const BagProblem& problem, Run c
 }
 
 template <int Width, bool IsMax>
+using BagState = std::conditional_t<IsMax, RowMaxima<Width>, RowSum<Width>>;
+
+/// Of the chain that starts at `begin`. It counts the members on.
+template <int Width, bool IsMax>
+__device__ __forceinline__ BagState<Width, IsMax> reduce_chain(const BagProblem& problem, Run ids,
+                                                               int begin, int column,
+                                                               int& members) {
+  BagState<Width, IsMax> state{};
+  if constexpr (IsMax) {
+#pragma unroll
+    for (float& position : state.planes[1].at) position = numerics::from_bits(-1);
+  }
+  for_each_member<Width>(problem, {begin, min(begin + row_fan_in, ids.end)}, column,
+                         [&]([[maybe_unused]] int position, [[maybe_unused]] float factor,
+                             const Floats<Width>& values) {
+                           ++members;
+                           if constexpr (IsMax) {
+#pragma unroll
+                             for (int i = 0; i < Width; ++i) state.offer(i, values.at[i], position);
+                           } else {
+                             state.add(factor, values);
+                           }
+                         });
+  return state;
+}
+
+template <int Width, bool IsMax>
+__device__ __forceinline__ void put_bag(const BagProblem& problem, int bag, int column, int members,
+                                        const BagState<Width, IsMax>& state) {
+  if constexpr (IsMax) {
+    store(problem.y.at(bag, column), state.planes[0]);
+    if (problem.max_positions.data != nullptr)
+      store(reinterpret_cast<float*>(problem.max_positions.at(bag, column)), state.planes[1]);
+  } else {
+    const int divisor = problem.bags.mode == BagMode::mean ? max(members, 1) : 1;
+    store(problem.y.at(bag, column), state.finish(static_cast<float>(divisor)));
+  }
+}
+
+template <int Width, bool IsMax>
 __global__ void __launch_bounds__(bag_threads, 6)
     bags_kernel(const __grid_constant__ BagProblem problem, BagIndex index, Partials partials,
                 Slab slab, int windows) {
@@ -94,36 +134,60 @@ __global__ void __launch_bounds__(bag_threads, 6)
   const int begin = is_later ? ids.chain_from(window_begin) : ids.begin;
   if (is_later && (begin == ids.begin || begin >= ids.end)) return;
 
-  std::conditional_t<IsMax, RowMaxima<Width>, RowSum<Width>> state{};
-  if constexpr (IsMax) {
-#pragma unroll
-    for (float& position : state.planes[1].at) position = numerics::from_bits(-1);
-  }
-  for_each_member<Width>(problem, {begin, min(begin + row_fan_in, ids.end)}, column,
-                         [&]([[maybe_unused]] int position, [[maybe_unused]] float factor,
-                             const Floats<Width>& values) {
-                           if constexpr (IsMax) {
-#pragma unroll
-                             for (int i = 0; i < Width; ++i) state.offer(i, values.at[i], position);
-                           } else {
-                             state.add(factor, values);
-                           }
-                         });
+  int in_chain = 0;
+  auto state = reduce_chain<Width, IsMax>(problem, ids, begin, column, in_chain);
   if (ids.is_long()) {
     partials.put(ids, begin, lane, state);
     if (!partials.climb(ids, begin, lane, state)) return;
   }
-  if constexpr (IsMax) {
-    store(problem.y.at(bag, column), state.planes[0]);
-    if (problem.max_positions.data != nullptr)
-      store(reinterpret_cast<float*>(problem.max_positions.at(bag, column)), state.planes[1]);
-  } else {
-    const int members = bags.mode == BagMode::mean ? index.members(bags, bag, ids) : 1;
-    store(problem.y.at(bag, column), state.finish(static_cast<float>(max(members, 1))));
+  put_bag<Width, IsMax>(problem, bag, column, index.members(bags, bag, ids), state);
+}
+
+/// The first blocks check, and in the others a thread takes one column of one bag.
+template <bool IsMax>
+__global__ void __launch_bounds__(bag_threads, 6)
+    few_bags_kernel(const __grid_constant__ BagProblem problem, IdCheck check) {
+  static_assert(few_ids <= row_fan_in * row_fan_in, "two levels must do");
+  await_inputs();
+  admit_next_kernel();
+  const numerics::Bags& bags = problem.bags;
+  if (blockIdx.x < static_cast<unsigned>(check.blocks)) {
+    check.run(static_cast<int>(blockIdx.x), problem.lookup, end_of(bags), &bags, [](bool) {});
+    return;
   }
+  const int covered = find_covered(bags);
+  const int element = static_cast<int>(grid_thread_index()) - (check.blocks * bag_threads);
+  const int bag = element / problem.width;
+  const int column = element % problem.width;
+  if (bag >= bags.count) return;
+
+  const Run ids = covered == 0 ? Run{0, 0} : BagIndex::ids_of(bags, bag);
+  int members = 0;
+  BagState<1, IsMax> state;
+#pragma unroll 1
+  for (int begin = ids.begin; begin == ids.begin || begin < ids.end; begin += row_fan_in) {
+    const auto chain = reduce_chain<1, IsMax>(problem, ids, begin, column, members);
+    if (begin == ids.begin) {
+      state = chain;
+    } else {
+      state.merge(chain);
+    }
+  }
+  put_bag<1, IsMax>(problem, bag, column, members, state);
 }
 
 }  // namespace
+
+void reduce_few_bags(const BagProblem& problem, const core::IndexNames& names,
+                     core::Workspace workspace) {
+  const numerics::Bags& bags = problem.bags;
+  if (workspace.sizing()) return;
+  CudaStream& stream = stream_of(workspace);
+  const IdCheck check(bags.ids, names, stream);
+  stream.launch(bags.mode == BagMode::max ? few_bags_kernel<true> : few_bags_kernel<false>,
+                check.blocks + numerics::ceil_div(bags.count * problem.width, bag_threads),
+                bag_threads, problem, check);
+}
 
 void reduce_bags(const BagProblem& problem, const core::IndexNames& names,
                  core::Workspace workspace) {

@@ -32,8 +32,7 @@ __global__ void __launch_bounds__(index_threads)
   }
   tallies.clear(block, check.blocks);
   index.paddings.clear(block, check.blocks);
-  const std::int64_t end = bags.begin(bags.count);
-  const int covered = end >= 0 && end <= bags.ids ? static_cast<int>(end) : 0;
+  const int covered = end_of(bags);
   check.run(block, lookup, covered, &bags,
             [&](bool offsets_are_good) { *index.covered = offsets_are_good ? covered : 0; });
 }

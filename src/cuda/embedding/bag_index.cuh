@@ -10,6 +10,23 @@ struct alignas(8) BagTerm {
   float factor;
 };
 
+/// Where the last bag ends, or 0 if that is out of range.
+__device__ __forceinline__ int end_of(const numerics::Bags& bags) {
+  const std::int64_t end = bags.begin(bags.count);
+  return end >= 0 && end <= bags.ids ? static_cast<int>(end) : 0;
+}
+
+/// A BagIndex's `covered`, for so few offsets that each block can check them. The whole block calls
+/// it.
+__device__ __forceinline__ int find_covered(const numerics::Bags& bags) {
+  const int end = end_of(bags);
+  bool is_bad = false;
+#pragma unroll 4
+  for (unsigned index = threadIdx.x; index < bags.offset_count; index += blockDim.x)
+    is_bad |= bags.is_bad_offset(index);
+  return __syncthreads_or(is_bad ? 1 : 0) != 0 ? 0 : end;
+}
+
 /// What the kernels of a bag op know of its bags, once the offsets have been checked.
 struct BagIndex {
   int* covered;      ///< the ids that are in a bag: none if an offset is bad
@@ -45,9 +62,8 @@ struct BagIndex {
     return size - static_cast<int>(*padding_tally(bags, bag));
   }
 
-  [[nodiscard]] __device__ BagTerm term_at(const numerics::Bags& bags,
+  [[nodiscard]] __device__ BagTerm term_of(const numerics::Bags& bags, int bag,
                                            std::uint32_t position) const {
-    const int bag = bag_at(bags, static_cast<int>(position));
     return {static_cast<std::uint32_t>(bag),
             bags.mode == BagMode::mean
                 ? 1.0F / static_cast<float>(members(bags, bag, ids_of(bags, bag)))

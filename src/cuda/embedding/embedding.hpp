@@ -21,9 +21,11 @@ inline constexpr int merged_bags = 32;
 void atomic_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                      core::Workspace workspace);
 
-/// So many ids fit in each block's shared memory.
+/// So many ids fit in each block's shared memory. These two take no more.
 inline constexpr int few_ids = 2048;
-/// For a dense gradient alone, and at most so many ids.
+void reduce_few_bags(const numerics::BagProblem& problem, const core::IndexNames& names,
+                     core::Workspace workspace);
+/// For a dense gradient alone.
 void few_ids_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                       core::Workspace workspace);
 

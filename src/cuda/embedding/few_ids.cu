@@ -16,7 +16,6 @@ static_assert(few_ids <= row_fan_in * row_fan_in, "two levels must do");
 
 struct FewIds {
   numerics::TableGradientProblem problem;
-  BagIndex index;
   IdCheck check;
   RowZeroing zeroing;
   int position_blocks, column_blocks;
@@ -110,8 +109,12 @@ __device__ __forceinline__ void sum_runs(const FewIds& work, const uint4* quads,
   if (lane_index() == 0) listing.runs[warp_index()] = own;
   if constexpr (From != Source::ids) {
     __syncwarp();
-    for (int term = own.begin + lane_index(); term < own.end; term += warp_threads)
-      listing.bag_terms[term] = work.index.term_at(problem.bags, listing.positions[term]);
+    const numerics::Bags& bags = problem.bags;
+    for (int term = own.begin + lane_index(); term < own.end; term += warp_threads) {
+      const int at = listing.positions[term];
+      listing.bag_terms[term] =
+          BagIndex{}.term_of(bags, bags.find(at, 0, static_cast<int>(bags.count) - 1), at);
+    }
   }
   __syncthreads();
   const unsigned long_runs = __ballot_sync(
@@ -130,7 +133,7 @@ __device__ __forceinline__ void sum_runs(const FewIds& work, const uint4* quads,
       const Run run = listing.runs[owner];
       for (int begin = run.begin + (((warp_index() - owner) & (sort_warps - 1)) * row_fan_in);
            begin < run.end; begin += sort_warps * row_fan_in) {
-        constexpr int many = 16;
+        constexpr int many = From == Source::ids ? 32 : 16;
         constexpr int few = 2;
         sum = {};
         Run left{begin, min(begin + row_fan_in, run.end)};
@@ -159,7 +162,7 @@ __device__ __forceinline__ void sum_runs(const FewIds& work, const uint4* quads,
 
 /// The first blocks sum, the next check, and the rest zero the rows that have no terms.
 template <Source From>
-__global__ void __launch_bounds__(sort_threads, 2)
+__global__ void __launch_bounds__(sort_threads, 1)
     few_ids_kernel(const __grid_constant__ FewIds work) {
   __shared__ uint4 quads[few_ids / 4];
   auto* const rows = reinterpret_cast<std::uint32_t*>(quads);
@@ -168,10 +171,15 @@ __global__ void __launch_bounds__(sort_threads, 2)
   const numerics::Lookup& lookup = work.problem.lookup;
   const int later = static_cast<int>(blockIdx.x) - work.summing_blocks();
   if (later >= 0 && later < work.check.blocks) {
-    work.check.run(later, lookup);
+    if (From == Source::ids) {
+      work.check.run(later, lookup);
+    } else {
+      work.check.run(later, lookup, end_of(work.problem.bags), &work.problem.bags, [](bool) {});
+    }
     return;
   }
-  const int size = From == Source::ids ? static_cast<int>(lookup.count) : *work.index.covered;
+  const int size =
+      From == Source::ids ? static_cast<int>(lookup.count) : find_covered(work.problem.bags);
   stage_rows(lookup, size, rows);
   if (later < 0) {
     __syncthreads();
@@ -192,22 +200,18 @@ __global__ void __launch_bounds__(sort_threads, 2)
 
 void few_ids_gradient(const numerics::TableGradientProblem& problem, const core::IndexNames& names,
                       core::Workspace workspace) {
-  const BagIndex index =
-      problem.has_bags ? BagIndex(problem.lookup, problem.bags, workspace) : BagIndex{};
   if (workspace.sizing()) return;
   CudaStream& stream = stream_of(workspace);
-  if (problem.has_bags) index.build(problem.lookup, problem.bags, {}, names, workspace);
   const std::int64_t positions =
       std::max<std::int64_t>(numerics::ceil_div(problem.lookup.count, sort_warps), 1);
   const std::int64_t columns =
       std::min(numerics::ceil_div(problem.width, warp_threads),
-               std::max<std::int64_t>(2 * stream.gpu.multiprocessors / positions, 1));
-  const FewIds work{problem,
-                    index,
-                    problem.has_bags ? IdCheck{} : IdCheck(problem.lookup.count, names, stream),
-                    RowZeroing(problem),
-                    static_cast<int>(positions),
-                    static_cast<int>(columns)};
+               std::max<std::int64_t>(stream.gpu.multiprocessors / positions, 1));
+  // Every tile reads the ids again.
+  RowZeroing zeroing(problem);
+  zeroing.tile_rows = std::min(2 * zeroing.tile_rows, int{RowZeroing::most_tile_rows});
+  const FewIds work{problem, IdCheck(problem.lookup.count, names, stream), zeroing,
+                    static_cast<int>(positions), static_cast<int>(columns)};
   const auto kernel = for_source(problem, [](auto from) { return few_ids_kernel<from>; });
   stream.launch(
       kernel,

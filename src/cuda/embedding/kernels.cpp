@@ -29,18 +29,34 @@ bool wants_only_dense(const Op& op) {
 }
 
 template <class Op>
-Kernel<Op> few_ids_kernel() {
+Kernel<Op> few_ids_backward() {
   auto kernel = make_embedding_kernel<Op>("cuda.few_ids", on_gpu, few_ids_gradient);
   kernel.refusal = [others = kernel.refusal](const Op& op,
                                              const Stream& stream) -> std::string_view {
-    bool is_dense = wants_only_dense(op);
-    if constexpr (std::same_as<Op, EmbeddingBagBackward>)
-      is_dense &= !op.grad_per_sample_weights.present();
-    if (!is_dense) return "it gives only a dense gradient";
+    if (!wants_only_dense(op)) return "it gives only a dense gradient";
+    if constexpr (std::same_as<Op, EmbeddingBagBackward>) {
+      if (op.grad_per_sample_weights.present()) return "it gives only the table's gradient";
+      if (op.mode == BagMode::mean && op.padding_idx) return "it does not count a mean's padding";
+      if (op.grad_y.size(0) > few_ids) return "it takes at most 2,048 bags";
+    }
     // Each block that zeroes reads all ids.
     if (op.ids.numel() > few_ids || op.ids.numel() * op.grad_weight.size(1) > 1 << 19 ||
         (!op.grad_weight.accumulate && op.grad_weight.numel() > 1 << 23))
       return "it takes only small problems";
+    return others(op, stream);
+  };
+  return kernel;
+}
+
+/// For when all its threads run at once, and on average have little to do.
+Kernel<EmbeddingBagForward> few_bags_forward() {
+  auto kernel = make_embedding_kernel<EmbeddingBagForward>("cuda.few_ids", on_gpu, reduce_few_bags);
+  kernel.refusal = [others = kernel.refusal](const EmbeddingBagForward& op,
+                                             const Stream& stream) -> std::string_view {
+    const std::int64_t bags = op.y.size(0);
+    if (op.ids.numel() > std::min<std::int64_t>(few_ids, numerics::row_fan_in * bags) ||
+        bags > few_ids / 4 || op.y.numel() > 1 << 16)
+      return "it takes only a few short bags";
     return others(op, stream);
   };
   return kernel;
@@ -65,14 +81,15 @@ Kernel<Op> atomic_kernel() {
 void list_embedding_kernels(core::KernelList& kernels) {
   kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cuda.vector", on_gpu, gather));
   kernels.emplace_back(atomic_kernel<EmbeddingBackward>());
-  kernels.emplace_back(few_ids_kernel<EmbeddingBackward>());
+  kernels.emplace_back(few_ids_backward<EmbeddingBackward>());
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBackward>("cuda.sorted", on_gpu, sorted_gradient));
   kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cuda.sorted", on_gpu, renorm));
+  kernels.emplace_back(few_bags_forward());
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBagForward>("cuda.vector", on_gpu, reduce_bags));
   kernels.emplace_back(atomic_kernel<EmbeddingBagBackward>());
-  kernels.emplace_back(few_ids_kernel<EmbeddingBagBackward>());
+  kernels.emplace_back(few_ids_backward<EmbeddingBagBackward>());
   kernels.emplace_back(
       make_embedding_kernel<EmbeddingBagBackward>("cuda.sorted", on_gpu, sorted_gradient));
 }

@@ -2,6 +2,7 @@
 
 #include "core/lowering/log_softmax.hpp"
 #include "cuda/kernels.hpp"
+#include "cuda/lines/pairs.cuh"
 #include "cuda/lines/rows.cuh"
 
 namespace dlops::cuda {
@@ -79,9 +80,11 @@ void launch_backward_rows(const numerics::LogSoftmaxGradient& problem, core::Wor
 template <class... Others>
 std::string_view why_not_rows(const Stream& stream, int axis, const Layout& first,
                               const Others&... others) {
-  if (first.size(axis) < 3 || first.stride(axis) != 1 || (... || (others.stride(axis) != 1)))
-    return "it takes lines of at least three adjacent elements";
+  if (first.size(axis) < 2 || first.stride(axis) != 1 || (... || (others.stride(axis) != 1)))
+    return "it takes lines of at least two adjacent elements";
   const std::int64_t rows = first.numel() / first.size(axis);
+  if (are_pairs({rows, first.size(axis), 1}))
+    return "so many pairs are better taken several a thread";
   if (first.size(axis) > 1 << 16 && 2 * rows < stream_of(stream.state()).gpu.multiprocessors)
     return "so few long lines are better shared among blocks";
   return {};

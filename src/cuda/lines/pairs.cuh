@@ -9,8 +9,9 @@ namespace dlops::cuda {
 
 inline constexpr int pair_threads = 128;
 
+/// Fewer lines are done sooner by more threads.
 inline bool are_pairs(const numerics::LineShape& shape) {
-  return shape.length == 1 || shape.length == 2;
+  return (shape.length == 1 || shape.length == 2) && shape.count >= 1 << 15;
 }
 
 inline std::int64_t pair_blocks(const numerics::LineShape& shape) {

@@ -61,8 +61,12 @@ struct RowPlan {
   static RowPlan for_one_pass(const numerics::LineShape& lines, bool in_quads, const Gpu& gpu) {
     const std::int64_t span = piece_span(lines, gpu);
     const std::int64_t rows = lines.count * numerics::ceil_div(lines.length, span);
+    // Blocks of two warps would end faster than the GPU can start them.
+    const bool is_one_warp = span <= 2 * 16 * warp_threads && rows >= 32 * gpu.multiprocessors;
     const int warps =
-        power_of_two_for(numerics::ceil_div(128 * gpu.multiprocessors, rows), most_warps);
+        is_one_warp
+            ? 1
+            : power_of_two_for(numerics::ceil_div(128 * gpu.multiprocessors, rows), most_warps);
     return {lines, slots_for(lines, gpu, warps), in_quads, warps, span < lines.length ? span : 0};
   }
 
@@ -216,8 +220,7 @@ class RowShare {
         Floats<Width> part;
 #pragma unroll
         for (int j = 0; j < Width; ++j) part.at[j] = values.at[i + j];
-        if (has(run, i))
-          *reinterpret_cast<Packet<Stored, Width>*>(elements + offset(i)) = packet_of<Stored>(part);
+        if (has(run, i)) store_packet(elements + offset(i), part);
       }
     });
   }

@@ -21,11 +21,19 @@ struct ChainTerms {
   uint2 at[chain_products];
 };
 
+/// Quads that the launch which packs the weights also fills with a word.
+struct Filling {
+  uint4* quads = nullptr;
+  std::int64_t count = 0;
+  unsigned word = 0;
+};
+
 /// By direction, tile of 16 columns, chain, product and lane. It is padded with zeros.
 struct Fragments {
   Fragments() = default;
   Fragments(const numerics::StepWeights (&weights)[2], int directions, DType factors,
-            std::int64_t padded_columns, int padded_chains, core::Workspace& workspace);
+            std::int64_t padded_columns, int padded_chains, core::Workspace& workspace,
+            const Filling& filling = {});
 
   [[nodiscard]] __device__ __forceinline__ ChainWeights load(int direction, int tile,
                                                              int chain) const {

@@ -50,7 +50,10 @@ void list_lstm_kernels(core::KernelList& kernels) {
     core::list_lstm_kernels(
         kernels, name, DeviceKind::cuda,
         {on_tensor_cores ? multiply_on_tensor_cores : multiply_widened, activation_backward, drop,
-         check_lengths, move_rows, forward, backward, DType::f32, on_tensor_cores},
+         check_lengths, move_rows, forward, backward, DType::f32, on_tensor_cores,
+         [](const numerics::Conversions& all, detail::StreamState& state) {
+           convert(all, stream_of(state));
+         }},
         refusal);
   };
   list("cuda.mma_persistent", true, tensor::forward, tensor::backward,

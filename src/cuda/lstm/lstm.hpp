@@ -13,7 +13,7 @@ void list_cudnn_kernels(core::KernelList& kernels);
 
 /// A block for each sample, or past 64 hidden units a cluster. These take no projection.
 namespace lstm::per_sample {
-inline constexpr int cluster_blocks = 8;
+inline constexpr int cluster_blocks = 8;  ///< at most
 inline constexpr int most_hidden = 256;
 inline int padded_bands(std::int64_t hidden) { return hidden <= 64 ? 1 : (hidden <= 128 ? 2 : 4); }
 /// A sample's.

@@ -22,8 +22,8 @@ void multiply(const numerics::Product& product, const Plan& plan, core::Workspac
 bool is_tiny_product(const numerics::Product& product, const Gpu& gpu);
 void multiply_tiny(const numerics::Product& product, core::Workspace workspace);
 
-/// Whether a product has one row or column, and is small or has long packed chains.
-bool is_vector_product(const numerics::Product& product, const Gpu& gpu);
+/// Whether a product has one row or column, and is too small to be worth tiles.
+bool is_small_vector_product(const numerics::Product& product, const Gpu& gpu);
 void multiply_vector(const numerics::Product& product, core::Workspace workspace);
 
 /// Whether a product has very few terms, and long aligned rows of results that are only scaled.

@@ -7,8 +7,7 @@ namespace dlops::cuda {
 
 namespace {
 
-// For a product with one row: a small one, where latency is all, or one that *streams* long packed
-// chains, where no sum need leave its block. A block takes a few columns of one group.
+// For a small product with one row, where latency is all. A block takes a few columns of one group.
 // It fetches all their terms at once; then a thread runs each chain, and one adds a column's chains
 // in order.
 
@@ -19,11 +18,11 @@ using numerics::Matrix;
 using numerics::Product;
 
 constexpr int vector_threads = chain_terms;
-constexpr int streaming_threads = chain_terms / 4;
 constexpr int pitch = chain_terms + 4;
+constexpr int most_staged_chains = 40;  ///< a's and b's together
+constexpr int shared_bytes = ((most_staged_chains * pitch) + warp_threads) * float_bytes;
 
 struct Cut {
-  bool streams;
   int column_bits;  ///< a block has 2^this columns
   unsigned strips;
   unsigned groups;
@@ -57,26 +56,10 @@ __device__ void stage(const Matrix<const float>& from, int rows, int row_bits, i
   }
 }
 
-/// The same for aligned quads of terms, with a thread for each quad of a chain.
-__device__ void stage_quads(const Matrix<const float>& from, int rows, int row_bits, int terms,
-                            float* to) {
-  const int own = 4 * thread_index();
-#pragma unroll 1
-  for (int row = 0; row < 1 << row_bits; ++row) {
-    const float* const source = &from(min(row, rows - 1), own);
-    const SharedAddress target = address_of(to + (row * pitch) + own);
-#pragma unroll 4
-    for (int chain = 0; chain * chain_terms < terms; ++chain) {
-      start_copy<4>(target + ((chain << row_bits) * pitch * float_bytes),
-                    source + (chain * chain_terms), (chain * chain_terms) + own < terms);
-    }
-  }
-}
-
 __global__ void __launch_bounds__(vector_threads, 1)
     vector_kernel(const __grid_constant__ Product product, Cut cut) {
-  extern __shared__ __align__(16) float chain_sums[];
-  float* const staged = chain_sums + warp_threads;
+  extern __shared__ __align__(16) float staged[];
+  float* const chain_sums = staged + (most_staged_chains * pitch);
   const int width = 1 << cut.column_bits;
   const std::int64_t left = std::int64_t{blockIdx.x % cut.strips} * width;
   const unsigned group = blockIdx.x / cut.strips % cut.groups;
@@ -94,13 +77,8 @@ __global__ void __launch_bounds__(vector_threads, 1)
 
   await_inputs(a.data, b.data);
   admit_next_kernel();
-  if (cut.streams) {
-    stage_quads(b, columns, cut.column_bits, terms, staged + (chains * pitch));
-    stage_quads(a, 1, 0, terms, staged);
-  } else {
-    stage(a, 1, 0, terms, staged);
-    stage(b, columns, cut.column_bits, terms, staged + (chains * pitch));
-  }
+  stage(a, 1, 0, terms, staged);
+  stage(b, columns, cut.column_bits, terms, staged + (chains * pitch));
   close_copy_group();
   await_copy_groups<0>();
   if (thread_index() >= warp_threads) return;
@@ -139,23 +117,10 @@ __global__ void __launch_bounds__(vector_threads, 1)
   *to = out.result(total, to, 0, column);
 }
 
-/// For a product that does not stream: few columns, so that their terms arrive soon.
+/// As many columns as give each lane of a warp a chain, within the shared memory.
 int column_bits_for(std::int64_t terms) {
   const std::int64_t chains = ceil_div(terms, chain_terms);
   return chains <= 4 ? 3 : chains <= 8 ? 2 : 0;
-}
-
-bool is_small(const Product& product, const Gpu& gpu) {
-  constexpr int fewest_terms = 64;
-  const std::int64_t strips = ceil_div(product.m * product.n, 1 << column_bits_for(product.k));
-  // A dot product has no use for tiles, however long it is.
-  const std::int64_t groups = product.m == product.n ? 1 : ceil_div(product.k, group_terms);
-  return product.k >= fewest_terms && product.batch() * strips <= gpu.multiprocessors / groups;
-}
-
-bool can_stream(const Product& product) {
-  return product.k >= 2 * chain_terms && has_aligned_quads(product.a, product.k) &&
-         has_aligned_quads(product.b, product.k);
 }
 
 void multiply_row(const Product& product, core::Workspace& workspace) {
@@ -165,31 +130,28 @@ void multiply_row(const Product& product, core::Workspace& workspace) {
       packed_sums(product, workspace.take<float>(groups > 1 ? groups * outputs : 0));
   if (workspace.sizing()) return;
 
-  const CudaStream& stream = stream_of(workspace);
-  const bool streams = !is_small(product, stream.gpu) && can_stream(product);
-  const auto chains =
-      static_cast<unsigned>(ceil_div(std::min<std::int64_t>(product.k, +group_terms), chain_terms));
-  const int column_bits =
-      streams ? std::countr_zero(warp_threads / std::bit_ceil(chains)) : column_bits_for(product.k);
-  const auto shared_bytes =
-      static_cast<int>(((chains + (chains << column_bits)) * pitch) + warp_threads) * float_bytes;
+  const int column_bits = column_bits_for(product.k);
   const std::int64_t strips = ceil_div(product.n, 1 << column_bits);
   Product launched = product;
   if (groups > 1) launched.out = {.c = sums};
-  Cut cut{streams, column_bits, static_cast<unsigned>(strips), static_cast<unsigned>(groups),
-          outputs};
+  const CudaStream& stream = stream_of(workspace);
+  Cut cut{column_bits, static_cast<unsigned>(strips), static_cast<unsigned>(groups), outputs};
   const std::int64_t blocks = product.batch() * groups * strips;
   void* arguments[] = {&launched, &cut};
   stream.launch(reinterpret_cast<const void*>(vector_kernel), CudaStream::grid_of(blocks),
-                streams ? streaming_threads : vector_threads,
-                stream.gpu.spreading_shared_bytes(shared_bytes, blocks), arguments);
+                vector_threads, stream.gpu.spreading_shared_bytes(shared_bytes, blocks), arguments);
   if (groups > 1) finish(product, {sums, outputs, groups, false}, stream);
 }
 
 }  // namespace
 
-bool is_vector_product(const Product& product, const Gpu& gpu) {
-  return std::min(product.m, product.n) == 1 && (is_small(product, gpu) || can_stream(product));
+bool is_small_vector_product(const Product& product, const Gpu& gpu) {
+  constexpr int fewest_terms = 64;
+  if (std::min(product.m, product.n) != 1 || product.k < fewest_terms) return false;
+  const std::int64_t strips = ceil_div(product.m * product.n, 1 << column_bits_for(product.k));
+  // A dot product has no use for tiles, however long it is.
+  const std::int64_t groups = product.m == product.n ? 1 : ceil_div(product.k, group_terms);
+  return product.batch() * strips <= gpu.multiprocessors / groups;
 }
 
 void multiply_vector(const Product& product, core::Workspace workspace) {

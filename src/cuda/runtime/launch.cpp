@@ -6,13 +6,6 @@ namespace dlops::cuda {
 
 namespace {
 
-CUlaunchAttribute early_start() {
-  CUlaunchAttribute early{};
-  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  early.value.programmaticStreamSerializationAllowed = 1;
-  return early;
-}
-
 bool found_room(CUresult status) {
   if (status == CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE ||
       status == CUDA_ERROR_INVALID_CLUSTER_SIZE)
@@ -54,7 +47,9 @@ CUlaunchConfig CudaStream::config_of(dim3 grid, int block_threads, int shared_by
 
 void CudaStream::launch(const void* kernel, dim3 grid, int block_threads, int shared_bytes,
                         void** arguments) const {
-  CUlaunchAttribute early = early_start();
+  CUlaunchAttribute early{};
+  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early.value.programmaticStreamSerializationAllowed = 1;
   const CUlaunchConfig config =
       config_of(grid, block_threads, shared_bytes, {&early, gpu.launches_early ? 1U : 0U});
   check(driver().launch_kernel(&config, function_of(kernel, shared_bytes > 0), arguments, nullptr),
@@ -63,14 +58,11 @@ void CudaStream::launch(const void* kernel, dim3 grid, int block_threads, int sh
 
 bool CudaStream::launch_clusters(const void* kernel, dim3 grid, int cluster_blocks,
                                  int block_threads, void** arguments) const {
-  if (cluster_blocks == 1) {
-    launch(kernel, grid, block_threads, 0, arguments);
-    return true;
-  }
-  CUlaunchAttribute attributes[] = {early_start(), {}};
-  attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-  attributes[1].value.clusterDim = {static_cast<unsigned>(cluster_blocks), 1, 1};
-  const CUlaunchConfig config = config_of(grid, block_threads, 0, attributes);
+  CUlaunchAttribute cluster{};
+  cluster.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  cluster.value.clusterDim = {static_cast<unsigned>(cluster_blocks), 1, 1};
+  const CUlaunchConfig config =
+      config_of(grid, block_threads, 0, {&cluster, cluster_blocks > 1 ? 1U : 0U});
   return found_room(
       driver().launch_kernel(&config, function_of(kernel, false), arguments, nullptr));
 }

@@ -94,7 +94,8 @@ class CudaStream final : public detail::StreamState {
     launch(reinterpret_cast<const void*>(kernel), grid_of(blocks), block_threads, 0, pointers);
   }
 
-  /// The same with the grid's blocks in clusters along x. False if this stream has no room for one.
+  /// Enqueues clusters of blocks along x. They start when the predecessor has ended, and so spread
+  /// evenly. False if this stream has no room for one.
   [[nodiscard]] bool launch_clusters(const void* kernel, dim3 grid, int cluster_blocks,
                                      int block_threads, void** arguments) const;
 

@@ -24,9 +24,9 @@ struct Backward {
     const numerics::BackwardDirection& own = problem.directions[direction];
     const int back = Problem::earlier(direction);
     const auto hidden = static_cast<int>(problem.hidden);
-    const Seat<Bands> seat(thread_index(), hidden);
+    const Seat<Bands> seat(thread_index(), hidden, launch.block_bits);
     const int unit = seat.read_unit;
-    Exchange<Bands, gate_count> arguments(memory, seat.unit, seat.lane);
+    Exchange<Bands, gate_count> arguments(memory, seat.blocks(), seat.unit, seat.lane);
     await_inputs();
     admit_next_kernel();
     float weights[chain_terms];

@@ -23,8 +23,9 @@ class Exchange {
   };
 
   /// Every thread of the sample's blocks calls it, and each function below.
-  __device__ __forceinline__ Exchange(Memory& memory, int unit, int chain)
-      : chain_(address_of(memory.terms[0][chain])),
+  __device__ __forceinline__ Exchange(Memory& memory, int blocks, int unit, int chain)
+      : blocks_(blocks),
+        chain_(address_of(memory.terms[0][chain])),
         place_(
             address_of(&memory.terms[0][Width * unit / chain_terms][Width * unit % chain_terms])),
         barriers_(address_of(memory.barriers)) {
@@ -36,7 +37,7 @@ class Exchange {
       if (thread_index() < 2) barrier_of(thread_index()).set_up(1);
       asm("mapa.shared::cluster.u32 %0, %1, %2;"
           : "=r"(to_receiver_)
-          : "r"(barriers_), "r"(thread_index() % cluster_blocks));
+          : "r"(barriers_), "r"(thread_index() & (blocks - 1)));
       to_receiver_ -= barriers_;
       meet();
     }
@@ -49,11 +50,11 @@ class Exchange {
       if (thread_index() % gate_count == 0) store(floats_at(place), terms);
     } else {
       const Barrier arrival = barrier_of(round_ & 1);
-      if (thread_index() % unit_lanes < cluster_blocks)
+      if (thread_index() % unit_lanes < blocks_)
         send(place + to_receiver_, terms, arrival.address + to_receiver_);
       if (thread_index() == 0) {
-        arrival.arrive_expecting(static_cast<int>(blockDim.x) / unit_lanes * cluster_blocks *
-                                 Width * float_bytes);
+        arrival.arrive_expecting(static_cast<int>(blockDim.x) / unit_lanes * blocks_ * Width *
+                                 float_bytes);
       }
     }
   }
@@ -101,6 +102,7 @@ class Exchange {
         : "memory");
   }
 
+  int blocks_;
   SharedAddress chain_, place_, barriers_;  ///< of the first buffer
   unsigned to_receiver_ = 0;
   unsigned round_ = 0;

@@ -13,7 +13,7 @@ struct Forward {
 
   /// A thread's weights lie in a row. They are read across the threads, and turned in shared
   /// memory.
-  static __device__ __forceinline__ void hold(const numerics::StepWeights& from,
+  static __device__ __forceinline__ void hold(const numerics::StepWeights& from, int block_bits,
                                               float (&weights)[Terms]) {
     constexpr int width = 16;
     __shared__ float turned[most_threads<Bands>][width + 1];
@@ -22,7 +22,7 @@ struct Forward {
     };
 #pragma unroll
     for (int i = 0; i < Terms; ++i) {
-      const Seat<Bands> holder(holder_of(i % width), from.terms);
+      const Seat<Bands> holder(holder_of(i % width), from.terms, block_bits);
       weights[i] = from.or_zero((gate_count * holder.unit) + holder.gate,
                                 (holder.lane / gate_count * chain_terms) + (i / width * width) +
                                     (thread_index() % width));
@@ -45,14 +45,14 @@ struct Forward {
     const auto direction = static_cast<int>(blockIdx.y);
     const numerics::ForwardDirection& own = problem.directions[direction];
     const int onward = -Problem::earlier(direction);
-    const Seat<Bands> seat(thread_index(), problem.hidden);
+    const Seat<Bands> seat(thread_index(), problem.hidden, launch.block_bits);
     const int unit = seat.read_unit;
-    Exchange<Bands, 1> outputs(memory, seat.unit, seat.lane / gate_count);
+    Exchange<Bands, 1> outputs(memory, seat.blocks(), seat.unit, seat.lane / gate_count);
     await_inputs();
     admit_next_kernel();
     const float bias = own.bias_hh.data == nullptr ? 0.0F : own.bias_hh(0, seat.column);
     float weights[Terms];
-    hold(launch.weights[direction], weights);
+    hold(launch.weights[direction], launch.block_bits, weights);
 
     for (std::int64_t sample = seat.first_sample(); sample < problem.batch.samples;
          sample += seat.sample_stride()) {

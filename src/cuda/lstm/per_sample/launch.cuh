@@ -4,6 +4,8 @@
 // direction's recurrent weights, one chain in each thread. It takes one sample at a time through
 // its steps, with one exchange each. Neighbouring lanes have a unit: four for each band.
 
+#include <bit>
+
 #include "cuda/any_float.cuh"
 #include "cuda/lstm/cursor.cuh"
 #include "cuda/lstm/each_element.cuh"
@@ -16,9 +18,7 @@ namespace dlops::cuda::lstm::per_sample {
 inline constexpr int resident_threads = 512;
 
 template <int Bands>
-inline constexpr int sample_blocks = Bands == 1 ? 1 : cluster_blocks;
-template <int Bands>
-inline constexpr int most_threads = gate_count * Bands * Bands * band_units / sample_blocks<Bands>;
+inline constexpr int most_threads = Bands == 1 ? gate_count * band_units : resident_threads;
 
 #if __CUDA_ARCH__ >= 900
 inline constexpr bool compiles_clusters = true;
@@ -30,6 +30,7 @@ template <class Recurrence>
 struct Launch {
   Recurrence problem;
   numerics::StepWeights weights[2];
+  int block_bits;  ///< a sample has 2^this blocks
 };
 
 /// What a thread of this block works on. The grid is samples' blocks by directions.
@@ -37,17 +38,18 @@ template <int Bands>
 struct Seat {
   static constexpr int unit_lanes = gate_count * Bands;
 
-  __device__ Seat(int thread, std::int64_t hidden)
-      : lane(thread % unit_lanes),
+  __device__ Seat(int thread, std::int64_t hidden, int bits)
+      : block_bits(Bands == 1 ? 0 : bits),
+        lane(thread % unit_lanes),
         gate(thread % gate_count),
-        unit((static_cast<int>(blockIdx.x % sample_blocks<Bands> * blockDim.x) + thread) /
-             unit_lanes),
+        unit((static_cast<int>((blockIdx.x & (blocks() - 1)) * blockDim.x) + thread) / unit_lanes),
         exists(unit < hidden),
         read_unit(min(unit, static_cast<int>(hidden) - 1)),
         column((gate * static_cast<int>(hidden)) + read_unit) {}
 
-  static __device__ std::int64_t first_sample() { return blockIdx.x / sample_blocks<Bands>; }
-  static __device__ std::int64_t sample_stride() { return gridDim.x / sample_blocks<Bands>; }
+  [[nodiscard]] __device__ int blocks() const { return 1 << block_bits; }
+  [[nodiscard]] __device__ std::int64_t first_sample() const { return blockIdx.x >> block_bits; }
+  [[nodiscard]] __device__ std::int64_t sample_stride() const { return gridDim.x >> block_bits; }
 
   /// The whole tree over the sums of those of the unit's lanes that lie `Apart`.
   template <int Apart>
@@ -60,6 +62,7 @@ struct Seat {
   [[nodiscard]] __device__ bool keeps_gate() const { return exists && lane < gate_count; }
   [[nodiscard]] __device__ bool leads() const { return exists && lane == 0; }
 
+  int block_bits;
   int lane, gate, unit;
   bool exists;
   int read_unit;  ///< the last one for a unit that does not exist
@@ -86,21 +89,36 @@ __global__ void __launch_bounds__(most_threads<Pass::bands>,
   if constexpr (Pass::bands == 1 || compiles_clusters) Pass::run(launch);
 }
 
+/// As many for each sample as can have a multiprocessor to themselves. Clusters leave some unused.
+inline int blocks_for(std::int64_t hidden, std::int64_t samples, const Gpu& gpu) {
+  if (padded_bands(hidden) == 1) return 1;
+  int blocks = cluster_blocks;
+  while (8 * samples * blocks > 7 * gpu.multiprocessors && blocks > 2 &&
+         warp_threads * warps_for(hidden) <= blocks / 2 * resident_threads)
+    blocks /= 2;
+  return blocks;
+}
+
 /// False while sizing, and if the stream has too few multiprocessors for a cluster.
 template <class Pass>
 bool try_walk(const typename Pass::Problem& problem, const core::Workspace& workspace) {
   if (workspace.sizing()) return false;
   const CudaStream& stream = stream_of(workspace);
-  Launch<typename Pass::Problem> launch{problem, {problem.weights(0, 0), problem.weights(0, 1)}};
-  constexpr int blocks = sample_blocks<Pass::bands>;
+  const int blocks =
+      blocks_for(problem.hidden, problem.batch.samples * problem.direction_count, stream.gpu);
   const int threads = warp_threads * warps_for(problem.hidden) / blocks;
+  Launch<typename Pass::Problem> launch{
+      problem, {problem.weights(0, 0), problem.weights(0, 1)}, std::countr_zero<unsigned>(blocks)};
   const std::int64_t all_blocks = numerics::round_up(
       stream.resident_blocks(problem.batch.samples * blocks, resident_threads / threads), blocks);
   void* arguments[] = {&launch};
-  return stream.launch_clusters(
-      reinterpret_cast<const void*>(per_sample_kernel<Pass>),
-      {static_cast<unsigned>(all_blocks), static_cast<unsigned>(problem.direction_count)}, blocks,
-      threads, arguments);
+  const auto* const kernel = reinterpret_cast<const void*>(per_sample_kernel<Pass>);
+  const dim3 grid(all_blocks, problem.direction_count);
+  constexpr int few_steps = 16;
+  if (blocks > 1 || problem.batch.steps > few_steps)
+    return stream.launch_clusters(kernel, grid, blocks, threads, arguments);
+  stream.launch(kernel, grid, threads, 0, arguments);
+  return true;
 }
 
 }  // namespace dlops::cuda::lstm::per_sample

@@ -35,14 +35,15 @@ struct Launch {
   Teams teams;
   Share share;
   Fragments weights;
-  unsigned* rings;  ///< by direction and team
+  unsigned* rings;  ///< by slot, direction and team
+  int slot_words;
   int first_direction;
 
   [[nodiscard]] DLOPS_SHARED int padded_samples() const {
     return static_cast<int>(numerics::round_up(teams.wave_samples, party_samples));
   }
-  [[nodiscard]] DLOPS_SHARED int ring_words() const {
-    return ring_slots * share.chains * teams.wave_samples * line_words;
+  [[nodiscard]] DLOPS_SHARED int team_words() const {
+    return share.chains * teams.wave_samples * line_words;
   }
 };
 
@@ -57,8 +58,8 @@ class Member {
              (thread_index() % launch.teams.block_units())),
         ring(launch.rings +
                  (std::int64_t{(direction * launch.teams.count) + static_cast<int>(blockIdx.y)} *
-                  launch.ring_words()),
-             launch.share.chains, launch.teams.wave_samples),
+                  launch.team_words()),
+             launch.slot_words, launch.teams.wave_samples),
         launch_(launch),
         units_(launch.teams.block_units()),
         lengths_(reinterpret_cast<std::int64_t*>(shared)),
@@ -206,19 +207,11 @@ __global__ void __launch_bounds__(most_threads, 1)
 #endif
 }
 
-struct BlankQuad {
-  uint4* quads;
-
-  __device__ void operator()(std::int64_t row, std::int64_t /*column*/) const {
-    quads[row] = {blank, blank, blank, blank};
-  }
-};
-
 template <class Problem>
 Launch plan_launch(const Problem& problem, int unit_columns, const Gpu& gpu) {
   const Teams teams(problem.hidden, static_cast<int>(problem.batch.samples),
                     problem.direction_count, gpu.multiprocessors);
-  return {teams, Share(teams, unit_columns), {}, nullptr, 0};
+  return {teams, Share(teams, unit_columns), {}, nullptr, 0, 0};
 }
 
 /// False while sizing, and if the stream has fewer multiprocessors than its GPU and they are too
@@ -230,16 +223,23 @@ bool try_walk(const typename Pass::Problem& problem, Launch launch, core::Worksp
   const int sample_bytes = Pass::sample_bytes(launch);
   teams.limit_waves(static_cast<int>(problem.batch.samples),
                     stream.gpu.max_shared_bytes / sample_bytes / party_samples * party_samples);
-  const std::int64_t quads =
-      std::int64_t{problem.direction_count} * teams.count * launch.ring_words() / 4;
-  auto* const rings = workspace.take<uint4>(quads);
+  launch.slot_words = problem.direction_count * teams.count * launch.team_words();
+  auto* const rings = workspace.take<uint4>(std::int64_t{ring_slots} * launch.slot_words / 4);
+  // A short walk reads only the first slots.
+  const std::int64_t rounds =
+      problem.batch.steps *
+      numerics::ceil_div(problem.batch.samples, teams.count * teams.wave_samples);
+  const std::int64_t quads = std::min<std::int64_t>(ring_slots, rounds + 1) * launch.slot_words / 4;
   launch.rings = reinterpret_cast<unsigned*>(rings);
-  launch.weights = {
-      {problem.weights(0, 0), problem.weights(0, 1)},     problem.direction_count, problem.factors,
-      std::int64_t{teams.members} * launch.share.columns, launch.share.chains,     workspace};
+  launch.weights = {{problem.weights(0, 0), problem.weights(0, 1)},
+                    problem.direction_count,
+                    problem.factors,
+                    std::int64_t{teams.members} * launch.share.columns,
+                    launch.share.chains,
+                    workspace,
+                    {rings, quads, blank}};
   if (workspace.sizing()) return false;
 
-  for_each_element(stream, quads, 1, BlankQuad{rings});
   void* arguments[] = {const_cast<typename Pass::Problem*>(&problem), &launch};
   for (; launch.first_direction < problem.direction_count;
        launch.first_direction += teams.directions) {

@@ -22,8 +22,9 @@ inline constexpr int line_words = chain_terms / 2;
 
 class Ring {
  public:
-  __device__ Ring(unsigned* words, int chains, int samples)
-      : words_(words), samples_(samples), slot_words_(chains * samples * line_words) {}
+  /// Slots lie `slot_words` apart.
+  __device__ Ring(unsigned* words, int slot_words, int samples)
+      : words_(words), samples_(samples), slot_words_(slot_words) {}
 
   /// The word with an even term and the next, in an order that lets a lane read 16 bytes at once.
   [[nodiscard]] __device__ int place_of(int term, int sample) const {
