@@ -25,6 +25,7 @@ dlops_join(dlops cpu_products.cpp
   cpu/product/streaming.cpp
   PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
 dlops_join(dlops cpu_elements.cpp
+  cpu/copy/checksum_terms.cpp
   cpu/embedding/along_rows.cpp
   cpu/embedding/backward.cpp
   cpu/embedding/forward.cpp

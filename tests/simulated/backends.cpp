@@ -1,5 +1,6 @@
 // The simulated program's two back ends, with the three ops that the runtime's tests use.
 
+#include "cpu/copy/checksum_terms.hpp"
 #include "cpu/floats.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/stream.hpp"
@@ -59,6 +60,11 @@ void finish_gpu_work() { Queue::wait_for_all(); }
 
 // The real one needs Highway, and this program's CPU refuses what would call it.
 cpu::Convert cpu::converter() { throw std::logic_error("no conversions here"); }
+
+std::uint64_t cpu::checksum_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
+                                  std::int64_t end) {
+  return add_terms(problem, begin, end);
+}
 
 constinit const core::Backend core::cpu_backend{
     .device_count = [] { return 1; },
