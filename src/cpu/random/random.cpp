@@ -19,10 +19,12 @@ using numerics::PhiloxWords;
 constexpr int batch = 256;
 
 template <class Distribution>
-void fill_packed(Destination out, std::int64_t size, Distribution distribution, float ceiling,
+void fill_packed(Destination out, std::int64_t size, Distribution given, float ceiling,
                  const RandomKey& key, detail::StreamState& stream) {
   const numerics::PhiloxKey derived = numerics::derive_key(key, Distribution::purpose);
   parallel_ranges(stream.threads, size, task_elements, [=](std::int64_t begin, std::int64_t end) {
+    // A copy, since a branch that loads from the closure would keep the loop from vectorising.
+    const Distribution distribution = given;
     for (; begin < end; begin += 4 * batch) {
       const int count = static_cast<int>(std::min<std::int64_t>(4 * batch, end - begin));
       float values[4 * batch];
