@@ -11,30 +11,70 @@ namespace {
 constexpr hn::ScalableTag<float> run_tag;
 constexpr auto run_lanes = static_cast<std::int64_t>(hn::MaxLanes(run_tag));
 
+// In a packed run, the last step overlaps the one before rather than leave elements over.
+
 template <class Narrow>
 void widen(const Narrow* from, std::int64_t stride, float* to, std::int64_t to_stride,
            std::int64_t count) {
-  std::int64_t done = 0;
-  if (stride == 1 && to_stride == 1) {
-    for (; done + run_lanes <= count; done += run_lanes)
-      hn::StoreU(load_floats(run_tag, from + done), run_tag, to + done);
+  if (stride != 1 || to_stride != 1 || count < run_lanes) {
+    for (std::int64_t i = 0; i < count; ++i) to[i * to_stride] = from[i * stride];
+    return;
   }
-  for (; done < count; ++done) to[done * to_stride] = from[done * stride];
+  const std::int64_t last = count - run_lanes;
+#pragma GCC unroll 4
+  for (std::int64_t done = 0; done < last; done += run_lanes)
+    hn::StoreU(load_floats(run_tag, from + done), run_tag, to + done);
+  hn::StoreU(load_floats(run_tag, from + last), run_tag, to + last);
+}
+
+#if HWY_TARGET != HWY_SCALAR
+/// `Bf16::from` of each lane, in its upper half.
+HWY_INLINE auto rounded_to_bf16(hn::Vec<decltype(run_tag)> values) {
+  const hn::RebindToUnsigned<decltype(run_tag)> words;
+  const auto wide = hn::BitCast(words, values);
+  const auto lifted = hn::Add(wide, hn::Set(words, 0x7fff));
+  const auto nearest = hn::IfThenElse(hn::TestBit(wide, hn::Set(words, 0x10000)),
+                                      hn::Add(wide, hn::Set(words, 0x8000)), lifted);
+  return hn::BitCast(hn::Repartition<std::uint16_t, decltype(run_tag)>{},
+                     hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)),
+                                    hn::Or(wide, hn::Set(words, 0x400000)), nearest));
+}
+#endif
+
+template <class Narrow>
+HWY_INLINE void narrow_two_vectors(const float* from, Narrow* to) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::is_same_v<Narrow, numerics::Bf16>) {
+    const hn::Repartition<std::uint16_t, decltype(run_tag)> halves;
+    return hn::StoreU(hn::ConcatOdd(halves, rounded_to_bf16(hn::LoadU(run_tag, from + run_lanes)),
+                                    rounded_to_bf16(hn::LoadU(run_tag, from))),
+                      halves, &to->bits);
+  }
+#endif
+  if constexpr (converts_f16) {
+    const hn::Rebind<hwy::float16_t, decltype(run_tag)> halves;
+    const hn::RebindToUnsigned<decltype(halves)> words;
+    for (const std::int64_t first : {std::int64_t{0}, run_lanes}) {
+      hn::StoreU(hn::BitCast(words, hn::DemoteTo(halves, hn::LoadU(run_tag, from + first))), words,
+                 &to[first].bits);
+    }
+  } else {
+    for (int i = 0; i < 2 * run_lanes; ++i) to[i].bits = Narrow::from(from[i]).bits;
+  }
 }
 
 template <class Narrow>
 void narrow(const float* from, std::int64_t stride, Narrow* to, std::int64_t to_stride,
             std::int64_t count) {
-  std::int64_t done = 0;
-  if constexpr (converts_f16 && std::is_same_v<Narrow, numerics::F16>) {
-    const hn::Rebind<hwy::float16_t, decltype(run_tag)> halves;
-    const hn::RebindToUnsigned<decltype(halves)> words;
-    for (; stride == 1 && to_stride == 1 && done + run_lanes <= count; done += run_lanes) {
-      hn::StoreU(hn::BitCast(words, hn::DemoteTo(halves, hn::LoadU(run_tag, from + done))), words,
-                 &to[done].bits);
-    }
+  const std::int64_t last = count - (2 * run_lanes);
+  if (stride != 1 || to_stride != 1 || last < 0 || HWY_TARGET == HWY_SCALAR) {
+    for (std::int64_t i = 0; i < count; ++i)
+      to[i * to_stride].bits = Narrow::from(from[i * stride]).bits;
+    return;
   }
-  for (; done < count; ++done) to[done * to_stride].bits = Narrow::from(from[done * stride]).bits;
+  for (std::int64_t done = 0; done < last; done += 2 * run_lanes)
+    narrow_two_vectors(from + done, to + done);
+  narrow_two_vectors(from + last, to + last);
 }
 
 template <std::size_t Bytes>

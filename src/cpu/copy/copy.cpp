@@ -12,7 +12,22 @@ namespace {
 using numerics::ceil_div;
 using numerics::CopyProblem;
 
-/// memcpy of a fixed size is one move, and is right whatever type the bytes really have.
+// memcpy of a fixed size is one move, and is right whatever type the bytes really have.
+
+/// Up to a cache line, four moves that overlap are quicker than a call.
+template <class T>
+void copy_packed(const T* source, T* destination, std::int64_t count) {
+  constexpr std::int64_t part = 16 / sizeof(T);
+  if (count < part || count > 4 * part) {
+    std::memcpy(destination, source, count * sizeof(T));
+    return;
+  }
+  for (int move = 0; move < 4; ++move) {
+    const std::int64_t first = std::min(move * part, count - part);
+    std::memcpy(destination + first, source + first, 16);
+  }
+}
+
 template <class T>
 void copy_run(const CopyProblem& problem, std::int64_t from, std::int64_t to, std::int64_t count) {
   T* destination = static_cast<T*>(problem.destination) + to;
@@ -20,15 +35,17 @@ void copy_run(const CopyProblem& problem, std::int64_t from, std::int64_t to, st
   const std::int64_t from_step = problem.columns.source_stride;
   if (problem.source == nullptr) {
     const auto value = static_cast<T>(problem.fill_bits);
-    for (std::int64_t i = 0; i < count; ++i)
+    // This file has no wide vectors and memcpy has, so a packed run is copies of its head.
+    const std::int64_t head =
+        to_step == 1 ? std::min<std::int64_t>(count, 8192 / sizeof(T)) : count;
+    for (std::int64_t i = 0; i < head; ++i)
       std::memcpy(destination + (i * to_step), &value, sizeof(T));
+    for (std::int64_t done = head; done < count; done += head)
+      std::memcpy(destination + done, destination, std::min(head, count - done) * sizeof(T));
     return;
   }
   const T* source = static_cast<const T*>(problem.source) + from;
-  if (from_step == 1 && to_step == 1) {
-    std::memcpy(destination, source, count * sizeof(T));
-    return;
-  }
+  if (from_step == 1 && to_step == 1) return copy_packed(source, destination, count);
   for (std::int64_t i = 0; i < count; ++i) {
     std::memcpy(destination + (i * to_step), source + (i * from_step), sizeof(T));
   }
@@ -50,11 +67,13 @@ void copy_tiles(const CopyProblem& problem, int threads, const Run& run) {
           const auto [from, to] = problem.plane_offsets(tile / per_plane);
           const std::int64_t top = tile % per_plane / across * height;
           const std::int64_t left = tile % across * width;
-          for (std::int64_t row = top; row < std::min(problem.rows.size, top + height); ++row) {
-            run(from + (row * problem.rows.source_stride) + (left * problem.columns.source_stride),
-                to + (row * problem.rows.destination_stride) +
-                    (left * problem.columns.destination_stride),
-                std::min(width, problem.columns.size - left));
+          const std::int64_t count = std::min(width, problem.columns.size - left);
+          const std::int64_t first_from = from + (left * problem.columns.source_stride);
+          const std::int64_t first_to = to + (left * problem.columns.destination_stride);
+          const numerics::CopyAxis rows = problem.rows;  // a copy, which the stores cannot alias
+          for (std::int64_t row = top; row < std::min(rows.size, top + height); ++row) {
+            run(first_from + (row * rows.source_stride), first_to + (row * rows.destination_stride),
+                count);
           }
         }
       });
