@@ -14,6 +14,13 @@ namespace {
 
 constexpr std::array narrow_dtypes{DType::f16, DType::bf16};
 
+Array every_value(DType dtype) {
+  Array all{{1 << 16}, dtype};
+  auto* const bits = static_cast<std::uint16_t*>(all.view().data());
+  std::iota(bits, bits + all.size(), 0);
+  return all;
+}
+
 Array copied(const Stream& stream, const Array& source, DType dtype) {
   Stage stage{stream};
   const Tensor destination{source.shape(), dtype, stream};
@@ -24,9 +31,7 @@ Array copied(const Stream& stream, const Array& source, DType dtype) {
 DEVICE_TEST_CASE("Every 16-bit value widens exactly, and all between round to nearest",
                  "[pitfalls]") {
   for (const DType dtype : narrow_dtypes) {
-    Array all{{1 << 16}, dtype};
-    auto* const bits = static_cast<std::uint16_t*>(all.view().data());
-    std::iota(bits, bits + all.size(), 0);
+    const Array all = every_value(dtype);
     // Each tie and its neighbours. Past the largest value lies the tie with infinity.
     Array ties{{3 * all.size()}};
     for (std::int64_t i = 1; i + 1 < all.size(); ++i) {
@@ -43,9 +48,32 @@ DEVICE_TEST_CASE("Every 16-bit value widens exactly, and all between round to ne
       CHECK(difference(copied(stream, all, DType::f32), wide) == "");
       CHECK(difference(copied(stream, wide, dtype), all) == "");
       CHECK(difference(copied(stream, ties, dtype), rounded) == "");
-      Array low_payload{{1}};
-      *static_cast<std::uint32_t*>(low_payload.view().data()) = 0x7f800001;
-      CHECK(std::isnan(copied(stream, low_payload, dtype)[0]));
+      for (const std::int64_t size : {1, 32}) {
+        Array low_payload{{size}};
+        *static_cast<std::uint32_t*>(low_payload.view().data()) = 0x7f800001;
+        CHECK(std::isnan(copied(stream, low_payload, dtype)[0]));
+      }
+    }
+  }
+}
+
+DEVICE_TEST_CASE("An activation of every 16-bit value is the rounding of that in f32",
+                 "[pitfalls]") {
+  using enum Activation;
+  for (const DType dtype : narrow_dtypes) {
+    const Array all = every_value(dtype);  // enough for the CPU to look the results up
+    Stage stage{stream};
+    const ConstTensorView x = stage.input("x", all);
+    const Tensor wide{all.shape(), DType::f32, stream};
+    const Tensor narrow{all.shape(), dtype, stream};
+    for (const Activation activation : {gelu, gelu_tanh, tanh, sigmoid}) {
+      run(stream, ActivationForward{x, wide, activation});
+      const Array wanted = converted(downloaded(stream, wide), dtype);
+      for (const std::string& target : targets_for(stream)) {
+        const auto scope = scoped_cpu_target(target);
+        run(stream, ActivationForward{x, narrow, activation});
+        CHECK(difference(downloaded(stream, narrow), wanted) == "");
+      }
     }
   }
 }

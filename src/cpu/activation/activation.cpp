@@ -1,3 +1,6 @@
+#include <mutex>
+#include <numeric>
+
 #include "core/lowering/activation.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
@@ -23,14 +26,60 @@ void activate_run(const numerics::ActivationProblem& problem, std::int64_t first
   });
 }
 
+void activate_range(const numerics::ActivationProblem& problem, std::int64_t begin,
+                    std::int64_t end) {
+  in_runs(begin, end, [&](std::int64_t first, int count) {
+    with_activation(problem.activation,
+                    [&](auto kind) { activate_run<kind>(problem, first, count); });
+  });
+}
+
+constexpr int narrow_values = 1 << 16;
+
+/// Whether looking the results up is quicker, and the problem is large enough to pay for a table.
+bool suits_table(const numerics::ActivationProblem& problem) {
+  const auto is_packed = [&](const auto& view) {
+    return view.map.stride() == 1 && view.map.is_even(0, problem.size) && !view.accumulate;
+  };
+  return problem.size >= narrow_values && problem.grad_y.data == nullptr &&
+         problem.activation >= Activation::gelu && !problem.values.data.is_f32() &&
+         problem.values.data.dtype == problem.result.data.dtype && is_packed(problem.values) &&
+         is_packed(problem.result);
+}
+
+/// The result for each value of f16 or bf16, computed on first use.
+const std::uint16_t* table_of(Activation activation, DType dtype) {
+  struct Table {
+    std::once_flag is_filled;
+    std::uint16_t bits[narrow_values]{};
+  };
+  constexpr auto first = static_cast<int>(Activation::gelu);
+  static Table tables[static_cast<int>(Activation::sigmoid) + 1 - first][2];
+  Table& table = tables[static_cast<int>(activation) - first][dtype == DType::f16 ? 0 : 1];
+  std::call_once(table.is_filled, [&] {
+    std::iota(std::begin(table.bits), std::end(table.bits), 0);
+    const Destination all{table.bits, dtype};
+    activate_range({narrow_values, {all, packed_map}, {}, {all, packed_map}, activation}, 0,
+                   narrow_values);
+  });
+  return table.bits;
+}
+
+void look_up(const std::uint16_t* table, const std::uint16_t* from, std::uint16_t* to,
+             std::int64_t count) {
+#pragma GCC unroll 8
+  for (std::int64_t i = 0; i < count; ++i) to[i] = table[from[i]];
+}
+
 void activate_all(const numerics::ActivationProblem& problem, detail::StreamState& stream) {
-  parallel_ranges(
-      stream.threads, problem.size, task_elements, [&](std::int64_t begin, std::int64_t end) {
-        in_runs(begin, end, [&](std::int64_t first, int count) {
-          with_activation(problem.activation,
-                          [&](auto kind) { activate_run<kind>(problem, first, count); });
-        });
-      });
+  const std::uint16_t* const table =
+      suits_table(problem) ? table_of(problem.activation, problem.result.data.dtype) : nullptr;
+  parallel_ranges(stream.threads, problem.size, task_elements,
+                  [&](std::int64_t begin, std::int64_t end) {
+                    if (table == nullptr) return activate_range(problem, begin, end);
+                    look_up(table, problem.values.data.as<std::uint16_t>() + begin,
+                            problem.result.data.as<std::uint16_t>() + begin, end - begin);
+                  });
 }
 
 }  // namespace
