@@ -20,10 +20,11 @@ constinit const core::Backend core::cpu_backend{
           cpu::list_bce_kernels(kernels);
           cpu::list_checksum_kernels(kernels);
           cpu::list_copy_kernels(kernels);
+          cpu::list_cross_entropy_kernels(kernels);
           cpu::list_embedding_kernels(kernels);
           cpu::list_log_softmax_kernels(kernels);
-          cpu::list_loss_kernels(kernels);
           cpu::list_lstm_kernels(kernels);
+          cpu::list_mse_kernels(kernels);
           cpu::list_nll_kernels(kernels);
           cpu::list_optimizer_kernels(kernels);
           cpu::list_product_kernels(kernels);

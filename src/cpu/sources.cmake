@@ -30,7 +30,7 @@ dlops_join(dlops cpu_elements.cpp
   cpu/embedding/backward.cpp
   cpu/embedding/forward.cpp
   cpu/floats.cpp
-  cpu/loss/loss.cpp
+  cpu/loss/mse.cpp
   cpu/optimizer/optimizer.cpp
   cpu/random/random.cpp
   PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
@@ -39,6 +39,7 @@ dlops_join(dlops cpu_lines.cpp
   cpu/lines/log_softmax.cpp
   cpu/lines/sum.cpp
   cpu/loss/bce.cpp
+  cpu/loss/cross_entropy.cpp
   cpu/loss/nll.cpp
   PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
 dlops_join(dlops cpu.cpp

@@ -34,12 +34,21 @@ Cases cases_along_an_axis(const Stream& stream, bool can_be_exact, BuildAlong bu
   };
   for (const Dims& shape : shapes_for_each_row_plan)
     cases.add_essential(numel(shape) * element_cost, packed_rows(shape));
+  // On the CPU, few lines share a run: fewer than a vector has lanes, and one more than it has.
+  for (const Dims& shape : {Dims{1, 4099, 2}, {1, 300, 7}, {1, 333, 17}}) {
+    cases.add(numel(shape) * element_cost,
+              [=](Builder& builder) { return build(builder, shape, 1, true); });
+  }
   for (const Dims& shape : shapes_of_many_rows(stream))
     cases.add(numel(shape) * element_cost, packed_rows(shape));
   for (const Dims& shape : {Dims{0, 4},
                             {2},
                             {9000, 2},
                             {2, 900, 17},
+                            {35, 61},
+                            {21, 100},
+                            {5, 512},
+                            {5, 513},
                             {531, 256},
                             {531, 257},
                             {3, 4097},

@@ -1,25 +1,35 @@
 #include "core/lowering/log_softmax.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/largest_logit-inl.hpp"
 #include "cpu/lines/runs-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
+HWY_NOINLINE void raise_to(float* so_far, const float* logits, int count) {
+  put_all({so_far}, 0, count,
+          [=](std::int64_t i) { return numerics::larger_logit(so_far[i], logits[i]) + 0.0F; });
+}
+
 void find_largest(const numerics::InputLines& lines, const LineTile& tile, float* largest) {
+  const numerics::FlatInput flat = tile.flat(lines);
   std::fill_n(largest, tile.lines, -numerics::infinity);
   alignas(64) float buffer[run_floats];
-  for_each_run(tile, [&](auto run) {
-    const float* const values = floats_of(run.in(lines), buffer);
-    if constexpr (run.across) {
-      put_all({largest}, 0, run.count,
-              [=](std::int64_t i) { return numerics::larger_logit(largest[i], values[i]) + 0.0F; });
+  // Across, each element of a run has its own largest until the end.
+  alignas(64) PerElement of_elements;
+  int elements = 0;
+  for_each_run(tile, [&](const LineRun& run) {
+    const float* const values = floats_of(run.in(flat), buffer);
+    if (tile.across) {
+      if (elements == 0) std::fill_n(of_elements, elements = run.count(), -numerics::infinity);
+      raise_to(of_elements, values, run.count());
     } else {
-      largest[run.line] =
-          numerics::larger_logit(largest[run.line], largest_logit(values, run.count));
+      fold_rows<Fold::largest>(values, run.lines, run.positions, of_elements);
+      raise_to(largest + run.line, of_elements, run.lines);
     }
   });
+  for (int first = 0; first < elements; first += tile.lines)
+    raise_to(largest, of_elements + first, tile.lines);
 }
 
 struct Normalisers {
@@ -31,13 +41,33 @@ void write_log_softmax(const numerics::LogSoftmaxProblem& problem, const LineTil
   alignas(64) PerLine log_sums;
   put_all({log_sums}, 0, tile.lines,
           [&](std::int64_t line) { return numerics::log(state.sums[line]); });
+  const numerics::FlatInput flat_x = tile.flat(problem.x);
+  const numerics::FlatOutput flat_y = tile.flat(problem.y);
+  Spread spread_largest(tile, state.largest);
+  Spread spread_log_sums(tile, log_sums);
   alignas(64) float buffer[run_floats];
-  for_each_run(tile, [&](auto run) {
-    const float* const x = floats_of(run.in(problem.x), buffer);
-    put_all(run.in(problem.y), [&state, &log_sums, x, run](std::int64_t i) {
-      const std::int64_t line = run.line_of(i);
-      return numerics::log_probability(x[i], state.largest[line], log_sums[line]);
+  for_each_run(tile, [&](const LineRun& run) {
+    const float* const x = floats_of(run.in(flat_x), buffer);
+    with_flag(run.lines == 1, [&](auto one_line) {
+      const auto largest = spread_largest.over(run, one_line);
+      const auto log_sum = spread_log_sums.over(run, one_line);
+      put_all(run.in(flat_y), [=](std::int64_t i) {
+        return numerics::log_probability(x[i], largest[i], log_sum[i]);
+      });
     });
+  });
+}
+
+void sum_odds(const numerics::InputLines& lines, const LineTile& tile, const PerLine& of_lines,
+              float* sums) {
+  Spread spread(tile, of_lines);
+  sum_terms(lines, tile, sums, [&](const LineRun& run, const float* x, float* odds) {
+    with_flag(run.lines == 1, [&](auto one_line) {
+      const auto largest = spread.over(run, one_line);
+      put_all({odds}, 0, run.count(),
+              [=](std::int64_t i) { return numerics::odds(x[i], largest[i]); });
+    });
+    return odds;
   });
 }
 
@@ -52,10 +82,7 @@ void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace wor
       },
       [&](const LineTile& tile, Normalisers& state) {
         largest.join(tile, state.largest);
-        sum_terms(problem.x, tile, sums.place(tile, state.sums),
-                  [&state](float logit, std::int64_t line) {
-                    return numerics::odds(logit, state.largest[line]);
-                  });
+        sum_odds(problem.x, tile, state.largest, sums.place(tile, state.sums));
       },
       [&](const LineTile& tile, Normalisers& state) {
         largest.join(tile, state.largest);
@@ -65,13 +92,20 @@ void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace wor
 }
 
 void write_gradient(const numerics::LogSoftmaxGradient& problem, const LineTile& tile,
-                    const float* sums) {
+                    const PerLine& sums) {
+  const numerics::FlatInput flat_y = tile.flat(problem.y);
+  const numerics::FlatInput flat_grad_y = tile.flat(problem.grad_y);
+  const numerics::FlatOutput flat_grad_x = tile.flat(problem.grad_x);
+  Spread spread(tile, sums);
   alignas(64) float buffers[2][run_floats];
-  for_each_run(tile, [&](auto run) {
-    const float* const y = floats_of(run.in(problem.y), buffers[0]);
-    const float* const grad_y = floats_of(run.in(problem.grad_y), buffers[1]);
-    put_all(run.in(problem.grad_x), [=](std::int64_t i) {
-      return numerics::log_softmax_gradient(y[i], grad_y[i], sums[run.line_of(i)]);
+  for_each_run(tile, [&](const LineRun& run) {
+    const float* const y = floats_of(run.in(flat_y), buffers[0]);
+    const float* const grad_y = floats_of(run.in(flat_grad_y), buffers[1]);
+    with_flag(run.lines == 1, [&](auto one_line) {
+      const auto sum = spread.over(run, one_line);
+      put_all(run.in(flat_grad_x), [=](std::int64_t i) {
+        return numerics::log_softmax_gradient(y[i], grad_y[i], sum[i]);
+      });
     });
   });
 }

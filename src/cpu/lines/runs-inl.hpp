@@ -7,85 +7,130 @@
 #define DLOPS_CPU_RUNS_INL
 #endif
 
-#include "cpu/lines/run_tree-inl.hpp"
-#include "cpu/lines/tiling.hpp"
-#include "cpu/stretch.hpp"
-#include "cpu/target.hpp"
+#include "cpu/lines/columns-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 
-/// What one vector loop takes of a tile: a position of all its lines, or a part of one line.
-template <bool Across>
+/// What one vector loop takes of a tile: a part of one long line, or else several short lines, or
+/// some positions of all its lines.
 struct LineRun {
-  static constexpr bool across = Across;
-
-  std::int64_t first_line;  ///< the tile's
-  int line;                 ///< within the tile
+  int line, lines;  ///< within the tile
   std::int64_t position;
-  int count;
+  int positions;
+  std::int64_t first;  ///< in the tile's flat order
 
-  [[nodiscard]] HWY_INLINE std::int64_t line_of(std::int64_t i) const { return Across ? i : line; }
-  [[nodiscard]] HWY_INLINE std::int64_t position_of(std::int64_t i) const {
-    return Across ? position : position + i;
-  }
+  [[nodiscard]] HWY_INLINE int count() const { return lines * positions; }
 
   template <class T>
-  [[nodiscard]] HWY_INLINE Stretch<T> in(const numerics::Lines<T>& lines) const {
-    if constexpr (Across) {
-      return {lines.data + lines.steps.offset(position), lines.starts, first_line, count,
-              lines.accumulate};
-    } else {
-      return {lines.line(first_line + line), lines.steps, position, count, lines.accumulate};
-    }
+  [[nodiscard]] HWY_INLINE Stretch<T> in(const numerics::Flat<T>& view) const {
+    return stretch_of(view, first, count());
   }
 };
 
-/// The lines take turns, since they may share cache lines.
+/// Long lines take turns, since they may share cache lines.
 template <class Body>
 HWY_INLINE void for_each_run(const LineTile& tile, const Body& body) {
-  if (tile.across) {
-    for (std::int64_t position = tile.begin; position < tile.end; ++position)
-      body(LineRun<true>{tile.first_line, 0, position, tile.lines});
-    return;
+  const int lines = tile.across ? tile.lines : lines_in_run(tile.length);
+  // A power of two of positions is a subtree. Lines that share a run along are never in pieces.
+  const std::int64_t step = !tile.across              ? run_floats
+                            : lines == tile.all_lines ? std::bit_floor<unsigned>(run_floats / lines)
+                                                      : 1;
+  for (std::int64_t position = tile.begin; position < tile.end; position += step) {
+    const auto positions = static_cast<int>(std::min(step, tile.end - position));
+    for (int line = 0; line < tile.lines; line += lines) {
+      body(LineRun{line, std::min(lines, tile.lines - line), position, positions,
+                   tile.index(line, position)});
+    }
   }
-  in_runs(tile.begin, tile.end, [&](std::int64_t first, int count) {
-    for (int line = 0; line < tile.lines; ++line)
-      body(LineRun<false>{tile.first_line, line, first, count});
-  });
 }
 
-/// The `term` of a plain sum.
-struct Unchanged {};
+/// Gives each element of a tile's runs, taken in order, the value of its line. The flag says
+/// whether the run has only one line.
+class Spread {
+ public:
+  struct Same {
+    float value;
+    HWY_INLINE float operator[](std::int64_t /*element*/) const { return value; }
+  };
 
-/// The tree of `term(value, line)` over the tile's part of each line.
-template <class Term>
+  Spread(const LineTile& tile, const PerLine& of_lines) : tile_(tile), of_lines_(of_lines) {}
+
+  [[nodiscard]] HWY_INLINE Same over(const LineRun& run, std::true_type /*flag*/) const {
+    return {of_lines_[run.line]};
+  }
+
+  HWY_NOINLINE const float* over(const LineRun& run, std::false_type /*flag*/) {
+    if (!tile_.across) {
+      spread_rows(of_lines_ + run.line, run.lines, run.positions, values_);
+    } else if (run.position == tile_.begin) {
+      for (int first = 0; first < run.count(); first += run.lines) {
+        for (int line = 0; line < run.lines; line += row_lanes)
+          hn::StoreU(hn::LoadU(RowTag{}, of_lines_ + line), RowTag{}, values_ + first + line);
+      }
+    }
+    return values_;
+  }
+
+ private:
+  alignas(64) PerElement values_;
+  const LineTile& tile_;
+  const float* of_lines_;
+};
+
+using LineTrees = ColumnTrees<std::bit_width<std::uint64_t>(max_elements)>;
+
+/// The trees of the tile's part of each line. `terms_of_run(run, values, buffer)` returns a run's.
+template <class Terms>
 void sum_terms(const numerics::InputLines& lines, const LineTile& tile, float* sums,
-               const Term& term) {
+               const Terms& terms_of_run) {
   static_assert(std::has_single_bit<unsigned>(run_floats), "a run must be a subtree");
-  ColumnTrees<std::bit_width<std::uint64_t>(max_elements)> trees(tile.lines);
+  const numerics::FlatInput flat = tile.flat(lines);
+  LineTrees trees(tile.lines);
   alignas(64) float buffer[run_floats];
   alignas(64) PerLine of_runs;
-  for_each_run(tile, [&](auto run) {
-    const float* const values = floats_of(run.in(lines), buffer);
-    const float* terms = values;
-    if constexpr (!std::is_same_v<Term, Unchanged>) {
-      put_all({buffer}, 0, run.count,
-              [=](std::int64_t i) { return term(values[i], run.line_of(i)); });
-      terms = buffer;
+  for_each_run(tile, [&](const LineRun& run) {
+    const float* const terms = terms_of_run(run, floats_of(run.in(flat), buffer), buffer);
+    const bool is_folded = tile.across && run.positions == 1;
+    if (!tile.across) {
+      fold_rows<Fold::sum>(terms, run.lines, run.positions, of_runs + run.line);
+    } else if (!is_folded) {
+      fold_columns(terms, run.lines, run.positions, run.lines, of_runs);
     }
-    if constexpr (run.across) {
-      trees.push(terms);
-    } else {
-      of_runs[run.line] = run_tree(terms, run.count);
-      if (run.line == tile.lines - 1) trees.push(of_runs);
-    }
+    if (run.line + run.lines == tile.lines) trees.push(is_folded ? terms : of_runs);
   });
   trees.total(sums);
 }
 
+/// Lines that lie side by side are added where they lie, many positions at a time.
+inline void sum_in_place(const numerics::InputLines& lines, const LineTile& tile, float* sums) {
+  const std::int64_t step =
+      std::bit_ceil<unsigned>(std::max(column_fan_in, run_floats / tile.lines));
+  const std::int64_t pitch = lines.steps.outer_stride;
+  const Source corner = lines.line(tile.first_line);
+  LineTrees trees(tile.lines);
+  alignas(64) PerLine of_block;
+  for (std::int64_t position = tile.begin; position < tile.end; position += step) {
+    numerics::with_float_type(corner.dtype, [&]<class T>(T) {
+      fold_columns(corner.as<T>() + (position * pitch), pitch,
+                   static_cast<int>(std::min(step, tile.end - position)), tile.lines, of_block);
+    });
+    trees.push(of_block);
+  }
+  trees.total(sums);
+}
+
 inline void sum_lines(const numerics::InputLines& lines, const LineTile& tile, float* sums) {
-  sum_terms(lines, tile, sums, Unchanged{});
+  if (tile.across && tile.lines >= row_lanes && lines.steps.inner_axes == 0 &&
+      lines.starts.stride() == 1 && lines.starts.is_even(tile.first_line, tile.lines))
+    return sum_in_place(lines, tile, sums);
+  if (!tile.across && lines_in_run(tile.length) == 1 && lines.steps.inner_axes == 0 &&
+      lines.steps.stride() == 1) {
+    for (int line = 0; line < tile.lines; ++line)
+      sums[line] = row_tree(lines.line(tile.first_line + line) + tile.begin, tile.end - tile.begin);
+    return;
+  }
+  sum_terms(lines, tile, sums, [](const LineRun&, const float* values, float*) { return values; });
 }
 
 }  // namespace dlops::cpu::HWY_NAMESPACE

@@ -1,13 +1,35 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 
 #include "core/workspace.hpp"
 #include "cpu/column_trees.hpp"
 #include "cpu/parallel.hpp"
+#include "cpu/stretch.hpp"
+#include "cpu/target.hpp"
 #include "numerics/lines.hpp"
 
 namespace dlops::cpu {
+
+/// The map of the positions `outer * inner_size + inner`.
+inline numerics::WideAxisMap nested(const numerics::WideAxisMap& outer, std::int64_t outer_size,
+                                    numerics::WideAxisMap map, std::int64_t inner_size) {
+  if (inner_size <= 1) return outer;
+  if (outer_size <= 1) return map;
+  std::int64_t size = inner_size;  // of the outermost axis so far
+  for (int axis = 0; axis < map.inner_axes; ++axis) size /= map.sizes[axis];
+  for (int axis = 0; axis <= outer.inner_axes; ++axis) {
+    const bool is_last = axis == outer.inner_axes;
+    const std::int64_t stride = is_last ? outer.outer_stride : outer.strides[axis];
+    if (stride != size * map.outer_stride) {
+      map.sizes[map.inner_axes] = std::exchange(size, 1);
+      map.strides[map.inner_axes++] = std::exchange(map.outer_stride, stride);
+    }
+    if (!is_last) size *= outer.sizes[axis];
+  }
+  return map;
+}
 
 /// The positions [begin, end) of up to `strip_columns` lines.
 struct LineTile {
@@ -16,10 +38,33 @@ struct LineTile {
   std::int64_t begin, end;
   /// Whether a vector's lanes are different lines, rather than neighbours in one.
   bool across;
+  std::int64_t all_lines, length;  ///< of the problem
+
+  /// The view in the order of the lanes, in which a run may take several short lines, or several
+  /// positions of a few.
+  template <class T>
+  [[nodiscard]] numerics::Flat<T> flat(const numerics::Lines<T>& view) const {
+    return {view.data,
+            across ? nested(view.steps, length, view.starts, all_lines)
+                   : nested(view.starts, all_lines, view.steps, length),
+            view.accumulate};
+  }
+
+  /// An element's place in that order.
+  [[nodiscard]] std::int64_t index(int line, std::int64_t position) const {
+    return across ? (position * all_lines) + first_line + line
+                  : ((first_line + line) * length) + position;
+  }
 };
 
-/// A float for each line of a tile.
-using PerLine = float[strip_columns];
+/// A float for each line of a tile, and room for the rest of a vector.
+using PerLine = float[strip_columns + line_floats];
+
+/// How many whole lines of this length go into a run, or 1.
+inline int lines_in_run(std::int64_t length) {
+  return static_cast<int>(std::max<std::int64_t>(
+      1, run_floats / std::max<std::int64_t>(length, run_floats / strip_columns)));
+}
 
 /// Cuts lines into tasks. If there are too few of them for the threads, it also cuts each into
 /// pieces, which are a power of two long and so are subtrees of its sums.
@@ -29,10 +74,10 @@ class LineTiling {
       : shape_(shape),
         threads_(shape.count * std::max<std::int64_t>(shape.length, 1) > task_elements ? threads
                                                                                        : 1),
-        across_(shape.adjacent >= vector_lines ||
-                (shape.length <= short_line && shape.count >= vector_lines)),
+        across_(shape.adjacent >= std::clamp<std::int64_t>(shape.count, 2, vector_lines) ||
+                shape.length == 1),
         span_(static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(shape.length))) {
-    // Short lines are read once for each position, so a tile of them must stay in the cache.
+    // Lanes that go across may read a cache line once for each position, so it must stay cached.
     const std::int64_t wanted = grain_for(across_ ? 4 * shape.length : shape.length);
     width_ = std::clamp<std::int64_t>(std::max(wanted, shape.adjacent), 1, strip_columns);
     strips_ = numerics::ceil_div(shape.count, width_);
@@ -56,8 +101,11 @@ class LineTiling {
     parallel_for(threads_, strips_ * pieces(), [&](std::int64_t task, int) {
       const std::int64_t first_line = task % strips_ * width_;
       const std::int64_t begin = task / strips_ * span_;
-      const LineTile tile{first_line, static_cast<int>(std::min(width_, shape_.count - first_line)),
-                          begin, std::min(shape_.length, begin + span_), across_};
+      const LineTile tile{
+          first_line,   static_cast<int>(std::min(width_, shape_.count - first_line)),
+          begin,        std::min(shape_.length, begin + span_),
+          across_,      shape_.count,
+          shape_.length};
       State state;
       (steps(tile, state), ...);
     });
@@ -65,7 +113,6 @@ class LineTiling {
 
  private:
   static constexpr int vector_lines = 16;
-  static constexpr int short_line = 32;
 
   numerics::LineShape shape_;
   int threads_;
@@ -79,11 +126,11 @@ class LineTiling {
 class LineTotals {
  public:
   /// Gives `totals` one value for each of a tile's lines.
-  using Fold = void (*)(const numerics::InputLines& lines, const LineTile& tile, float* totals);
+  using Join = void (*)(const numerics::InputLines& lines, const LineTile& tile, float* totals);
 
-  LineTotals(const LineTiling& tiling, Fold fold, core::Workspace& workspace)
+  LineTotals(const LineTiling& tiling, Join join_pieces, core::Workspace& workspace)
       : tiling_(tiling),
-        join_(fold),
+        join_(join_pieces),
         partials_(tiling.pieces() > 1 ? workspace.take<float>(tiling.pieces() * tiling.lines())
                                       : nullptr) {}
 
@@ -96,13 +143,15 @@ class LineTotals {
   /// Makes `state` hold the values of the tile's whole lines.
   void join(const LineTile& tile, PerLine& state) const {
     if (partials_ == nullptr) return;
-    join_({partials_, numerics::evenly(1), numerics::evenly(tiling_.lines())},
-          {tile.first_line, tile.lines, 0, tiling_.pieces(), true}, state);
+    join_(
+        {partials_, numerics::evenly(1), numerics::evenly(tiling_.lines())},
+        {tile.first_line, tile.lines, 0, tiling_.pieces(), true, tiling_.lines(), tiling_.pieces()},
+        state);
   }
 
  private:
   const LineTiling& tiling_;
-  Fold join_;
+  Join join_;
   float* partials_;
 };
 

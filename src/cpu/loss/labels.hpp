@@ -4,16 +4,38 @@
 
 #include "core/bad_index.hpp"
 #include "core/workspace.hpp"
-#include "cpu/floats.hpp"
+#include "cpu/stretch.hpp"
 #include "cpu/tree_sum.hpp"
 #include "numerics/loss.hpp"
 
 namespace dlops::cpu {
 
+/// How many of a run's labels are valid classes, or else how many are bad.
+template <bool Bad>
+DLOPS_SHARED int count_labels(const numerics::ClassTargets targets, std::int64_t first, int count) {
+  const auto scan = [&](const auto* labels) __attribute__((always_inline)) {
+    std::int64_t found = 0;
+    for (std::int64_t row = first; row < first + count; ++row)
+      found += (Bad ? targets.is_bad(labels[row]) : targets.counts(labels[row])) ? 1 : 0;
+    return static_cast<int>(found);
+  };
+  return targets.wide_labels ? scan(static_cast<const std::int64_t*>(targets.labels))
+                             : scan(static_cast<const std::int32_t*>(targets.labels));
+}
+
 DLOPS_SHARED float divisor_of(const numerics::ClassTargets& targets) {
   if (!targets.divides_by_weights) return targets.reduction.given_divisor();
-  return tree_sum<float>(
-      0, targets.rows, [&](std::int64_t row) { return targets.label_weight(targets.label(row)); });
+  if (targets.class_weight != nullptr) {
+    return tree_sum<float>(0, targets.rows, [&](std::int64_t row) {
+      return targets.label_weight(targets.label(row));
+    });
+  }
+  // A run's tree of ones and zeros is exact.
+  numerics::TreeAccumulator<float> tree;
+  in_runs(0, targets.rows, [&](std::int64_t first, int count) __attribute__((always_inline)) {
+    tree.push(static_cast<float>(count_labels<false>(targets, first, count)));
+  });
+  return tree.total();
 }
 
 /// Where the rows' terms go; null if they are not wanted.
@@ -33,11 +55,14 @@ DLOPS_SHARED void reduce_rows(const numerics::ClassTargets& targets, Destination
 }
 
 /// Throws for the first bad label. Call it last, so that the outputs are complete, as on a GPU.
-inline void check_labels(const numerics::ClassTargets& targets, const core::IndexNames& names) {
-  for (std::int64_t row = 0; targets.has_labels && row < targets.rows; ++row) {
-    if (targets.is_bad(targets.label(row)))
-      core::BadIndex{&names, row, targets.label(row), targets.classes}.throw_error();
-  }
+DLOPS_SHARED void check_labels(const numerics::ClassTargets& targets,
+                               const core::IndexNames& names) {
+  if (!targets.has_labels) return;
+  in_runs(0, targets.rows, [&](std::int64_t row, int count) __attribute__((always_inline)) {
+    if (count_labels<true>(targets, row, count) == 0) return;
+    while (!targets.is_bad(targets.label(row))) ++row;
+    core::BadIndex{&names, row, targets.label(row), targets.classes}.throw_error();
+  });
 }
 
 }  // namespace dlops::cpu

@@ -1,0 +1,178 @@
+// Folds packed rows of f32 in registers, and spreads a value over each. Compiled once for each
+// target.
+
+#if defined(DLOPS_CPU_ROWS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef DLOPS_CPU_ROWS_INL
+#undef DLOPS_CPU_ROWS_INL
+#else
+#define DLOPS_CPU_ROWS_INL
+#endif
+
+#include "cpu/floats-inl.hpp"
+#include "cpu/lines/tiling.hpp"
+#include "numerics/tree.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace dlops::cpu::HWY_NAMESPACE {
+
+using RowTag = hn::ScalableTag<float>;
+using RowVector = hn::Vec<RowTag>;
+inline constexpr int row_lanes = static_cast<int>(hn::MaxLanes(RowTag{}));
+
+/// Reads up to `count` floats; the other lanes are +0.
+HWY_INLINE RowVector load_front(const float* from, int count) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(RowTag{}, std::min(count, row_lanes)), RowTag{}, from);
+#else  // a masked load may touch memory past the row
+  if (count >= row_lanes) return hn::LoadU(RowTag{}, from);
+  float values[row_lanes];
+  for (int lane = 0; lane < row_lanes; ++lane) values[lane] = lane < count ? from[lane] : 0.0F;
+  return hn::LoadU(RowTag{}, values);
+#endif
+}
+
+enum class Fold : std::uint8_t { sum, largest };
+
+/// Joins neighbours, with those of `front` in the lower half.
+template <Fold How>
+HWY_INLINE RowVector join_pairs(RowVector front, RowVector back) {
+#if HWY_TARGET == HWY_SCALAR
+  const RowVector even = front;
+  const RowVector odd = back;
+#else
+  const RowVector even = hn::ConcatEven(RowTag{}, back, front);
+  const RowVector odd = hn::ConcatOdd(RowTag{}, back, front);
+#endif
+  return How == Fold::sum ? hn::Add(even, odd) : hn::Max(even, odd);
+}
+
+/// The trees of each `Vectors` neighbouring terms, of which those from `count` on are +0.
+template <int Vectors, bool IsWhole, Fold How = Fold::sum>
+HWY_INLINE RowVector subtrees_of(const float* terms, int count) {
+  if (!IsWhole && count <= 0) return hn::Zero(RowTag{});
+  if constexpr (Vectors == 1) {
+    return IsWhole ? hn::LoadU(RowTag{}, terms) : load_front(terms, count);
+  } else {
+    constexpr int half = Vectors / 2 * row_lanes;
+    return join_pairs<How>(subtrees_of<Vectors / 2, IsWhole, How>(terms, count),
+                           subtrees_of<Vectors / 2, IsWhole, How>(terms + half, count - half));
+  }
+}
+
+/// A vector whose lanes have the same tree as these terms, which are at most `run_floats`.
+HWY_INLINE RowVector subtrees_of_run(const float* terms, int count) {
+  if (count <= row_lanes) return subtrees_of<1, false>(terms, count);
+  constexpr int fan_in = 8;
+  constexpr int group = fan_in * row_lanes;
+  alignas(64) float sums[run_floats / fan_in];
+  for (; count > group; count = (count + fan_in - 1) / fan_in, terms = sums) {
+    for (int first = 0; first < count; first += group) {
+      hn::Store(count - first >= group ? subtrees_of<fan_in, true>(terms + first, group)
+                                       : subtrees_of<fan_in, false>(terms + first, count - first),
+                RowTag{}, sums + (first / fan_in));
+    }
+  }
+  if (count <= 2 * row_lanes) return subtrees_of<2, false>(terms, count);
+  if (count <= 4 * row_lanes) return subtrees_of<4, false>(terms, count);
+  return subtrees_of<fan_in, false>(terms, count);
+}
+
+/// Of at most `run_floats` terms.
+HWY_NOINLINE inline float run_tree(const float* terms, int count) {
+  RowVector total = subtrees_of_run(terms, count);
+  for (int left = row_lanes; left > 1; left /= 2) total = join_pairs<Fold::sum>(total, total);
+  return hn::GetLane(total) + 0.0F;
+}
+
+/// The tree of packed terms of any dtype.
+HWY_NOINLINE inline float row_tree(Source terms, std::int64_t length) {
+  numerics::TreeAccumulator<float> tree;
+  alignas(64) float buffer[run_floats];
+  if (terms.dtype != DType::bf16) {
+    in_runs(0, length, [&](std::int64_t first, int count) {
+      tree.push(run_tree(floats_of(terms + first, 1, count, buffer).data, count));
+    });
+    return tree.total();
+  }
+  // Two bf16 neighbours share a word, so the first level needs no shuffle, and halves the stores.
+  for (std::int64_t first = 0; first < length; first += 2 * run_floats) {
+    const auto count = static_cast<int>(std::min<std::int64_t>(2 * run_floats, length - first));
+    put_all({buffer}, 0, count / 2, [pairs = (terms + first).as<std::byte>()](std::int64_t i) {
+      std::uint32_t pair = 0;
+      __builtin_memcpy(&pair, pairs + (i * sizeof pair), sizeof pair);
+      return std::bit_cast<float>(pair << 16) + std::bit_cast<float>(pair & 0xffff0000);
+    });
+    if (count % 2 != 0) buffer[count / 2] = terms[first + count - 1];
+    tree.push(run_tree(buffer, (count + 1) / 2));
+  }
+  return tree.total();
+}
+
+/// It passes over a NaN in `logits`.
+HWY_INLINE RowVector larger_logits(RowVector so_far, RowVector logits) {
+  return hn::IfThenElse(hn::Gt(logits, so_far), logits, so_far);
+}
+
+/// A vector whose largest lane is the largest logit.
+HWY_INLINE RowVector largest_lanes(const float* logits, std::int64_t count) {
+  const RowTag tag;
+  const RowVector lowest = hn::Set(tag, -numerics::infinity);
+  if (count < row_lanes) {
+    const RowVector front = load_front(logits, static_cast<int>(count));
+    return larger_logits(lowest, hn::IfThenElse(hn::FirstN(tag, count), front, lowest));
+  }
+  RowVector largest = larger_logits(lowest, hn::LoadU(tag, logits + count - row_lanes));
+  for (; count > 4 * row_lanes; count -= 4 * row_lanes, logits += 4 * row_lanes) {
+    RowVector of_four = lowest;  // so that only one step in five waits for the round before
+    for (int part = 0; part < 4; ++part)
+      of_four = larger_logits(of_four, hn::LoadU(tag, logits + (part * row_lanes)));
+    largest = hn::Max(largest, of_four);
+  }
+  for (; count > row_lanes; count -= row_lanes, logits += row_lanes)
+    largest = larger_logits(largest, hn::LoadU(tag, logits));
+  return largest;
+}
+
+/// Gives each row's tree, or the m of its softmax. It writes whole vectors to `totals`.
+template <Fold How>
+HWY_NOINLINE void fold_rows(const float* values, int rows, std::int64_t length, float* totals) {
+  if (How == Fold::sum && length > run_floats / 2) {
+    for (int row = 0; row < rows; ++row) totals[row] = row_tree(values + (row * length), length);
+    return;
+  }
+  // Each row becomes one vector, and as many rows as there are lanes share the last steps.
+  constexpr int square = row_lanes * row_lanes;
+  for (int top = 0; top < rows; top += row_lanes) {
+    const int count = std::min(rows - top, row_lanes) * row_lanes;
+    alignas(64) float parts[square];
+    for (int first = 0; first < count; first += row_lanes, values += length) {
+      hn::Store(How == Fold::sum ? subtrees_of_run(values, static_cast<int>(length))
+                                 : largest_lanes(values, length),
+                RowTag{}, parts + first);
+    }
+    const RowVector folded = count == square ? subtrees_of<row_lanes, true, How>(parts, count)
+                                             : subtrees_of<row_lanes, false, How>(parts, count);
+    hn::StoreU(hn::Add(folded, hn::Zero(RowTag{})), RowTag{}, totals + top);
+  }
+}
+
+/// A float for each element of a run, and room for the rest of a vector.
+using PerElement = float[run_floats + line_floats];
+
+/// Gives each element of rows that fit a run its row's value, or as much of one row as fits.
+HWY_NOINLINE inline void spread_rows(const float* of_rows, int rows, std::int64_t length,
+                                     PerElement& to) {
+  const auto width = static_cast<int>(std::min<std::int64_t>(length, run_floats));
+  float* at = to;
+  for (int row = 0; row < rows; ++row, at += width) {
+    const RowVector value = hn::Set(RowTag{}, of_rows[row]);
+    hn::StoreU(value, RowTag{}, at);
+    for (int done = row_lanes; done < width; done += row_lanes)
+      hn::StoreU(value, RowTag{}, at + done);
+  }
+}
+
+}  // namespace dlops::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
