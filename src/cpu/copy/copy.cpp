@@ -51,6 +51,15 @@ void copy_run(const CopyProblem& problem, std::int64_t from, std::int64_t to, st
   }
 }
 
+/// The hardware does not foresee the short parts of rows that a transposing tile writes.
+DLOPS_SHARED void prefetch_part(const CopyProblem& problem, std::int64_t to, std::int64_t count) {
+  const auto* const start = static_cast<const std::byte*>(problem.destination);
+  for (const std::int64_t column : {std::int64_t{0}, count / 2, count - 1}) {
+    const std::int64_t offset = to + (column * problem.columns.destination_stride);
+    __builtin_prefetch(start + (offset * problem.element_bytes), 1);
+  }
+}
+
 /// `run(from, to, count)` takes a part of a row, given its offsets.
 template <class Run>
 void copy_tiles(const CopyProblem& problem, int threads, const Run& run) {
@@ -60,6 +69,8 @@ void copy_tiles(const CopyProblem& problem, int threads, const Run& run) {
   const std::int64_t height = std::min(problem.rows.size, grain_for(width));
   const std::int64_t across = ceil_div(problem.columns.size, width);
   const std::int64_t per_plane = across * ceil_div(problem.rows.size, height);
+  const bool prefetches = problem.transposes() && across > 1;
+  constexpr std::int64_t rows_ahead = 8;
   parallel_ranges(
       threads, problem.planes * per_plane, 4 * grain_for(width * height),
       [&](std::int64_t begin, std::int64_t end) {
@@ -72,6 +83,9 @@ void copy_tiles(const CopyProblem& problem, int threads, const Run& run) {
           const std::int64_t first_to = to + (left * problem.columns.destination_stride);
           const numerics::CopyAxis rows = problem.rows;  // a copy, which the stores cannot alias
           for (std::int64_t row = top; row < std::min(rows.size, top + height); ++row) {
+            if (prefetches && row + rows_ahead < rows.size)
+              prefetch_part(problem, first_to + ((row + rows_ahead) * rows.destination_stride),
+                            count);
             run(first_from + (row * rows.source_stride), first_to + (row * rows.destination_stride),
                 count);
           }
