@@ -57,23 +57,31 @@ DEVICE_TEST_CASE("Every 16-bit value widens exactly, and all between round to ne
   }
 }
 
-DEVICE_TEST_CASE("An activation of every 16-bit value is the rounding of that in f32",
+DEVICE_TEST_CASE("Every 16-bit value's activation and gradient are those in f32, rounded",
                  "[pitfalls]") {
   using enum Activation;
   for (const DType dtype : narrow_dtypes) {
     const Array all = every_value(dtype);  // enough for the CPU to look the results up
     Stage stage{stream};
     const ConstTensorView x = stage.input("x", all);
+    const ConstTensorView grad_y = stage.input("grad_y", filled(all.shape(), -0.3, dtype));
     const Tensor wide{all.shape(), DType::f32, stream};
     const Tensor narrow{all.shape(), dtype, stream};
     for (const Activation activation : {gelu, gelu_tanh, tanh, sigmoid}) {
-      run(stream, ActivationForward{x, wide, activation});
-      const Array wanted = converted(downloaded(stream, wide), dtype);
-      for (const std::string& target : targets_for(stream)) {
-        const auto scope = scoped_cpu_target(target);
-        run(stream, ActivationForward{x, narrow, activation});
-        CHECK(difference(downloaded(stream, narrow), wanted) == "");
-      }
+      const auto check = [&](const auto& op_into) {
+        run(stream, op_into(wide));
+        const Array wanted = converted(downloaded(stream, wide), dtype);
+        for (const std::string& target : targets_for(stream)) {
+          const auto scope = scoped_cpu_target(target);
+          run(stream, op_into(narrow));
+          CHECK(difference(downloaded(stream, narrow), wanted) == "");
+        }
+      };
+      check([&](const TensorView& y) { return ActivationForward{x, y, activation}; });
+      check([&](const TensorView& grad_x) {
+        return ActivationBackward{
+            .x = x, .y = x, .grad_y = grad_y, .grad_x = grad_x, .activation = activation};
+      });
     }
   }
 }

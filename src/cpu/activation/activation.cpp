@@ -11,8 +11,29 @@ HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
+template <class T>
+bool is_packed(const numerics::Flat<T>& view, DType dtype, std::int64_t size) {
+  return view.data != nullptr && view.data.dtype == dtype && view.map.stride() == 1 &&
+         view.map.is_even(0, size) && !view.accumulate;
+}
+
 template <Activation Kind>
 void activate_run(const numerics::ActivationProblem& problem, std::int64_t first, int count) {
+  // These gradients take less time than a trip through buffers would.
+  if constexpr (Kind == Activation::tanh || Kind == Activation::sigmoid) {
+    using numerics::Bf16;
+    if (is_packed(problem.values, DType::bf16, problem.size) &&
+        is_packed(problem.grad_y, DType::bf16, problem.size) &&
+        is_packed(problem.result, DType::bf16, problem.size)) {
+      const Bf16* const y = problem.values.data.as<Bf16>() + first;
+      const Bf16* const grad_y = problem.grad_y.data.as<Bf16>() + first;
+      Bf16* const grad_x = problem.result.data.as<Bf16>() + first;
+#pragma omp simd
+      for (int i = 0; i < count; ++i)
+        grad_x[i].bits = Bf16::from(numerics::activation_gradient(Kind, y[i], grad_y[i])).bits;
+      return;
+    }
+  }
   alignas(64) float buffers[2][run_floats];
   const float* const values = floats_of(stretch_of(problem.values, first, count), buffers[0]);
   const auto result = stretch_of(problem.result, first, count);
@@ -38,13 +59,11 @@ constexpr int narrow_values = 1 << 16;
 
 /// Whether looking the results up is quicker, and the problem is large enough to pay for a table.
 bool suits_table(const numerics::ActivationProblem& problem) {
-  const auto is_packed = [&](const auto& view) {
-    return view.map.stride() == 1 && view.map.is_even(0, problem.size) && !view.accumulate;
-  };
+  const DType dtype = problem.result.data.dtype;
   return problem.size >= narrow_values && problem.grad_y.data == nullptr &&
-         problem.activation >= Activation::gelu && !problem.values.data.is_f32() &&
-         problem.values.data.dtype == problem.result.data.dtype && is_packed(problem.values) &&
-         is_packed(problem.result);
+         problem.activation >= Activation::gelu && is_narrow(dtype) &&
+         is_packed(problem.values, dtype, problem.size) &&
+         is_packed(problem.result, dtype, problem.size);
 }
 
 /// The result for each value of f16 or bf16, computed on first use.
