@@ -32,7 +32,10 @@ dlops_add_benchmark(growth LIBRARIES fmt::fmt)
 dlops_join(growth all.cpp growth.cpp ../tests/sizes/families.cpp ../tests/support/any_op.cpp OPTIONS -O0)
 target_include_directories(growth PRIVATE ../tests)
 
-dlops_add_benchmark(overhead_cpu host_overhead.cpp common/launches_cpu.cpp)
+add_library(dlops_host_overhead OBJECT host_overhead.cpp)
+target_link_libraries(dlops_host_overhead PRIVATE dlops_benchmark_program)
+dlops_compile_options(dlops_host_overhead)
+dlops_add_benchmark(overhead_cpu common/launches_cpu.cpp LIBRARIES dlops_host_overhead)
 
 add_library(torch_bridge MODULE torch_bridge.cpp)
 target_link_libraries(torch_bridge PRIVATE dlops_example_models)
@@ -40,8 +43,8 @@ dlops_compile_options(torch_bridge)
 
 if(DLOPS_HAS_CUDA)
   dlops_add_benchmark(gemm_sweep gemm_sweep.cpp LIBRARIES CUDA::cudart_static)
-  dlops_add_benchmark(overhead_gpu host_overhead.cpp common/launches_gpu.cpp
-    LIBRARIES CUDA::cudart_static CUDA::cuda_driver)
+  dlops_add_benchmark(overhead_gpu common/launches_gpu.cpp
+    LIBRARIES dlops_host_overhead CUDA::cudart_static CUDA::cuda_driver)
   dlops_add_benchmark(transfer_gpu transfer_gpu.cpp LIBRARIES CUDA::cudart_static fmt::fmt)
   if(TARGET CUDA::cupti)
     dlops_add_benchmark(runtime_gpu runtime_gpu.cpp

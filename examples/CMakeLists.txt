@@ -6,8 +6,8 @@ add_library(dlops_example_models INTERFACE)
 target_include_directories(dlops_example_models INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(dlops_example_models INTERFACE dlops::dlops)
 
-add_library(dlops_example_support STATIC
-  common/flags.cpp common/idx.cpp common/image_set.cpp common/reader.cpp)
+add_library(dlops_example_support STATIC common/flags.cpp)
+dlops_join(dlops_example_support files.cpp common/idx.cpp common/image_set.cpp common/reader.cpp)
 target_include_directories(dlops_example_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(dlops_example_support PUBLIC dlops::dlops PRIVATE CLI11::CLI11 ZLIB::ZLIB)
 dlops_compile_options(dlops_example_support)
@@ -18,15 +18,13 @@ add_executable(train_mlp train_mlp.cpp)
 target_link_libraries(train_mlp PRIVATE dlops_example_models dlops_example_support fmt::fmt-header-only)
 dlops_compile_options(train_mlp)
 
-add_executable(train_lm
-  train_lm.cpp lm/checkpoint.cpp lm/replacement.cpp lm/safetensors.cpp lm/text.cpp)
+add_executable(train_lm lm/safetensors.cpp)
+dlops_join(train_lm all.cpp train_lm.cpp lm/checkpoint.cpp lm/replacement.cpp lm/text.cpp)
 target_link_libraries(train_lm PRIVATE
   dlops_example_support fmt::fmt-header-only nlohmann_json::nlohmann_json)
 dlops_compile_options(train_lm)
 
-if(DLOPS_SANITIZE)
-  # The library does the work, and optimising instrumented code is slow.
-  foreach(program train_mlp train_lm)
-    target_compile_options(${program} PRIVATE -O0)
-  endforeach()
-endif()
+# The library does the work, and optimising fmt is slow, the more so when it is instrumented.
+foreach(program train_mlp train_lm)
+  target_compile_options(${program} PRIVATE $<IF:$<BOOL:${DLOPS_SANITIZE}>,-O0,-O1>)
+endforeach()

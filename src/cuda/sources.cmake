@@ -53,6 +53,16 @@ dlops_join(dlops cuda_lines.cu
   cuda/loss/cross_entropy.cu
   cuda/loss/nll.cu)
 
+# For CI, which builds the library for Hopper: the other default architectures' code, in a quarter of
+# the time that optimising it would take.
+get_target_property(gpu_units dlops SOURCES)
+list(FILTER gpu_units INCLUDE REGEX "\\.cu$")
+add_library(dlops_older_gpus OBJECT EXCLUDE_FROM_ALL ${gpu_units})
+set_target_properties(dlops_older_gpus PROPERTIES CUDA_ARCHITECTURES "75-real;80-real")
+target_compile_options(dlops_older_gpus PRIVATE --Ofast-compile=max)
+target_include_directories(dlops_older_gpus PRIVATE . ../include)
+dlops_compile_options(dlops_older_gpus)
+
 set(host_sources
   cuda/backend.cpp
   cuda/embedding/kernels.cpp

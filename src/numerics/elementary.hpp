@@ -24,6 +24,11 @@ struct ScaledExp {
     n_in_low_bits = static_cast<std::uint32_t>(to_bits(shifted));
   }
 
+  /// For x in [-87, 88].
+  [[nodiscard]] DLOPS_SHARED float value() const {
+    return mantissa * from_bits(static_cast<std::int32_t>((n_in_low_bits << 23) + (127 << 23)));
+  }
+
   float mantissa;
   std::uint32_t n_in_low_bits;
 };
@@ -47,9 +52,7 @@ DLOPS_SHARED float moderate_exp(float x, float correction = 0.0F) {
 #else
   const ScaledExp parts(vanishes ? 0.0F : x, correction);  // or it might meet a slow denormal
 #endif
-  const float power =
-      from_bits(static_cast<std::int32_t>((parts.n_in_low_bits << 23) + (127 << 23)));
-  const float result = parts.mantissa * power;
+  const float result = parts.value();
   return vanishes ? 0.0F : result;
 }
 
@@ -95,7 +98,8 @@ DLOPS_SHARED float tanh(float x) {
                                 -0.00515593588F);  // size < 0.7
   const float near_zero = fma(square * tail, size, size);
   const float far =
-      1.0F - moderate_quotient(2.0F, moderate_exp(size > 10.0F ? 20.0F : size + size) + 1.0F);
+      1.0F -
+      moderate_quotient(2.0F, ScaledExp(size > 10.0F ? 20.0F : size + size, 0.0F).value() + 1.0F);
   return __builtin_copysignf(size < 0.7F ? near_zero : far, x);
 }
 

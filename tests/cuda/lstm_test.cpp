@@ -83,7 +83,7 @@ void check_sharing_of_work(const Precision& precision) {
                                 {5, 3, 2, 128, 1, 0, true},
                                 {3, 20, 2, 90},
                                 {3, 31, 2, 120},
-                                {4, 2, 2, 256}};
+                                {17, 2, 2, 256}};
   if (!light_pass()) {
     shapes.insert(shapes.end(), {{5, 37, 2, 1024, 1, 0, true},
                                  {3, 5, 2, 1025},

@@ -35,6 +35,8 @@ std::string_view per_sample_refusal(const core::LstmSizes& sizes, const Stream& 
   if (sizes.hidden > most_hidden) return "it takes at most 256 hidden units";
   if (is_cluster && !gpu.has_clusters())
     return "past 64 hidden units it needs a GPU, and a build, from Hopper on";
+  if (padded_bands(sizes.hidden) > 2 && sizes.steps < 16)
+    return "there are too few steps to pay for loading the weights once for each sample";
   if (sizes.samples * sizes.directions * warps_for(sizes.hidden) >
       most_warps_each * gpu.multiprocessors)
     return "the batch is too large for each sample to have its own blocks";
