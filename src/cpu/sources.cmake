@@ -22,6 +22,7 @@ dlops_join(dlops cpu_products.cpp
   cpu/product/epilogue.cpp
   cpu/product/packed.cpp
   cpu/product/replay.cpp
+  cpu/product/small.cpp
   cpu/product/streaming.cpp
   PER_CPU_TARGET DEFINITIONS ${targets} OPTIONS ${vector_options})
 dlops_join(dlops cpu_elements.cpp

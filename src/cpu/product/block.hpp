@@ -60,6 +60,17 @@ inline std::int64_t streaming_buffer_size(std::int64_t rows, std::int64_t terms)
   return streaming_chains + (rows * streaming_a_pitch(terms));
 }
 
+/// Whether the sums of rows of `n` can grow in c itself.
+inline bool sums_in_c(const numerics::MixedEpilogue& out, std::int64_t n) {
+  return out.c.data.is_f32() && out.beta == 0.0F && (n == 1 || out.c.column_stride == 1);
+}
+
+/// Whether such sums need no `finish_row`.
+inline bool is_plain(const numerics::MixedEpilogue& out) {
+  return out.alpha == 1.0F && out.bias.data == nullptr && out.preactivation.data == nullptr &&
+         out.activation == Activation::none;
+}
+
 /// sums[j] += addend[j]
 void add_row(float* sums, const float* addend, std::int64_t count);
 

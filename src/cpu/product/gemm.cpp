@@ -4,6 +4,7 @@
 #include "cpu/product/block.hpp"
 #include "cpu/product/gemm.hpp"
 #include "cpu/product/plan.hpp"
+#include "cpu/product/small.hpp"
 #include "cpu/target.hpp"
 #include "dlops/runtime/cpu_target.hpp"
 
@@ -122,8 +123,7 @@ class Driver {
     const Sums totals = plan_.sums_in_c ? Sums{out.c.at(part.top, part.left).as(), out.c.row_stride}
                                         : Sums{spare, plan_.block_columns};
     const Sums later_group{plan_.sums_in_c ? spare : spare + block_size_, plan_.block_columns};
-    const bool plain = plan_.sums_in_c && out.alpha == 1.0F && out.bias.data == nullptr &&
-                       out.preactivation.data == nullptr && out.activation == Activation::none;
+    const bool plain = plan_.sums_in_c && is_plain(out);
     for (std::int64_t group = 0; group < plan_.groups; ++group) {
       const AfterGroup after{part, totals, group == 0 ? totals : later_group,
                              group + 1 == plan_.groups && !plain ? &out : nullptr};
@@ -166,12 +166,24 @@ class Driver {
   float* partials_ = nullptr;
 };
 
+/// Each thread takes an equal share of the items.
+void run_small(const MixedProduct& product, int threads, core::Workspace& workspace) {
+  const std::int64_t size = SmallBuffer(product.m, product.n, product.k).size;
+  auto* const buffers = workspace.take<float>(threads * size);
+  if (workspace.sizing()) return;
+  parallel_for(threads, threads, [&](std::int64_t share, int) {
+    multiply_small(product, product.batch() * share / threads,
+                   product.batch() * (share + 1) / threads, buffers + (share * size));
+  });
+}
+
 }  // namespace
 
 void multiply(const MixedProduct& product, DType replayed, core::Workspace workspace) {
   static_cast<void>(target_index());  // a bad DLOPS_CPU_TARGET must throw here, not on a worker
   const Plan plan = plan_product(product, replayed, workspace.stream().threads);
   const MixedProduct oriented = plan.transposes ? product.transposed() : product;
+  if (plan.is_small) return run_small(oriented, plan.threads, workspace);
   const Driver driver(oriented, replayed, plan, workspace);
   if (!workspace.sizing()) driver.run();
 }
@@ -179,8 +191,8 @@ void multiply(const MixedProduct& product, DType replayed, core::Workspace works
 std::string describe_multiply(const MixedProduct& product, DType replayed, const Stream& stream) {
   const Plan plan = plan_product(product, replayed, stream.threads());
   return fmt::format("{} {} blocks of {} x {}{}{} on {} thread{}", cpu_target(),
-                     plan.streams ? "streaming" : "packed", plan.block_rows, plan.block_columns,
-                     plan.transposes ? ", transposed" : "",
+                     plan.is_small ? "small" : (plan.streams ? "streaming" : "packed"),
+                     plan.block_rows, plan.block_columns, plan.transposes ? ", transposed" : "",
                      plan.splits_groups ? ", split by groups" : "", plan.threads,
                      plan.threads == 1 ? "" : "s");
 }

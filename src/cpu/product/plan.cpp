@@ -1,8 +1,10 @@
+#include <array>
 #include <cstdlib>
 #include <limits>
 
 #include "cpu/product/block.hpp"
 #include "cpu/product/plan.hpp"
+#include "cpu/product/small.hpp"
 
 namespace dlops::cpu {
 
@@ -15,6 +17,8 @@ using numerics::round_up;
 constexpr double serial_work = 1 << 18;  ///< multiply-adds that are not worth a second thread
 constexpr std::int64_t max_block_columns = 4096;
 constexpr std::int64_t max_scratch_sums = 1 << 19;  ///< a block's sums, if they lie in scratch
+constexpr std::int64_t most_small_floats = 1 << 16;
+constexpr std::int64_t never = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t max_split_outputs = 1 << 17;
 /// What it costs to bring in an element of b and of a, in multiply-adds.
 constexpr double b_cost = 48;
@@ -27,8 +31,68 @@ bool can_stream(std::int64_t rows, const Operand& b) {
 
 /// Vectors run along the columns, so those should be many, and adjacent in c.
 bool should_transpose(const MixedProduct& product) {
+  // Unless they nearly fill one, which costs less than to turn all of a.
+  if (product.n > 9 && product.m > max_streaming_rows && product.a.column_stride == 1 &&
+      product.out.c.column_stride == 1) {
+    return false;
+  }
   if (std::min(product.m, product.n) <= max_streaming_rows) return product.n < product.m;
   return std::abs(product.out.c.row_stride) < std::abs(product.out.c.column_stride);
+}
+
+/// An odd layout of c is written an element at a time.
+std::int64_t scattering_cycles(const MixedProduct& product) {
+  return product.n > 1 && product.out.c.column_stride != 1 ? 2 * product.m * product.n : 0;
+}
+
+/// What `multiply_small` spends on an item, if its buffer fits the cache.
+std::int64_t small_cycles(const MixedProduct& product) {
+  const auto [m, n, k] = std::array{product.m, product.n, product.k};
+  if (SmallBuffer(m, n, k).size > most_small_floats) return never;
+  const std::int64_t vectors = ceil_div(n, block_column_unit);
+  // In a long chain each term waits for the last, however few the rows.
+  const std::int64_t rows = k > 32 && vectors == 1 ? round_up(m, 8) : m + 1;
+  std::int64_t cycles = vectors * ((k * rows * 5 / 8) + (2 * m) + 8);
+  if (!product.a.data.is_f32()) cycles += m * k / 6;
+  if (!product.b.data.is_f32()) cycles += n * k / 6;
+  if (n > 1 && product.b.row_stride != 1)
+    cycles += vectors * (product.b.column_stride == 1 ? ceil_div(k, 16) * 100 : k * 32);
+  // A bias cannot be asked about, as one in scratch is null while sizing. A batch rarely has one.
+  if (product.batch() == 1) {
+    cycles += 60 * m;
+  } else if (!sums_in_c(product.out, n)) {
+    cycles += 60 * (is_one_run(product.out.c, n) ? 1 : m);
+  }
+  return cycles + scattering_cycles(product);
+}
+
+std::int64_t streaming_cycles(const MixedProduct& product) {
+  if (!can_stream(product.m, product.b)) return never;
+  const std::int64_t vectors = ceil_div(product.n, block_column_unit);
+  const bool is_wide = product.b.row_stride == 1 && vectors > 1;
+  const std::int64_t square = (is_wide ? 24 : 80) + (12 * product.m);  // of 16 columns by 16 terms
+  return 300 + (100 * product.m) + (vectors * ((ceil_div(product.k, 16) * square) + 16)) +
+         scattering_cycles(product);
+}
+
+/// Changes the plan if `multiply_small` beats it, which it does by starting sooner.
+bool prefer_small(Plan& plan, const MixedProduct& product) {
+  if (product.batch() < plan.threads || product.k == 0 || product.k > numerics::group_terms ||
+      std::max(product.m, product.n) > most_small_floats ||
+      std::min({product.m, product.n, product.k}) > block_column_unit) {
+    return false;
+  }
+  const MixedProduct turned = product.transposed();
+  const std::int64_t upright_cycles = small_cycles(product);
+  const std::int64_t turned_cycles = small_cycles(turned);
+  if (std::min(upright_cycles, turned_cycles) >=
+      streaming_cycles(plan.transposes ? turned : product))
+    return false;
+  plan.is_small = true;
+  plan.transposes = turned_cycles < upright_cycles;
+  plan.block_rows = plan.transposes ? product.n : product.m;
+  plan.block_columns = plan.transposes ? product.m : product.n;
+  return true;
 }
 
 void cut(Plan& plan, std::int64_t m, std::int64_t n, std::int64_t row_blocks,
@@ -47,16 +111,15 @@ Plan plan_product(const MixedProduct& product, DType replayed, int threads) {
   plan.transposes = should_transpose(product);
   const std::int64_t m = plan.transposes ? product.n : product.m;
   const std::int64_t n = plan.transposes ? product.m : product.n;
-  const auto& c = product.out.c;
   const std::int64_t outputs = product.batch() * m * n;
   const double work =
       (static_cast<double>(outputs) + (b_cost / 4 * static_cast<double>(product.batch() * n))) *
       static_cast<double>(product.k + 8);
   plan.threads = work * (is_narrow(replayed) ? replay_cost : 1) < serial_work ? 1 : threads;
+  if (!is_narrow(replayed) && prefer_small(plan, product)) return plan;
   plan.groups = std::max<std::int64_t>(1, ceil_div(product.k, numerics::group_terms));
   plan.streams = !is_narrow(replayed) && can_stream(m, plan.transposes ? product.a : product.b);
-  plan.sums_in_c = c.data.is_f32() && product.out.beta == 0.0F &&
-                   (n == 1 || (plan.transposes ? c.row_stride : c.column_stride) == 1);
+  plan.sums_in_c = sums_in_c((plan.transposes ? product.transposed() : product).out, n);
   plan.splits_groups = plan.threads > 1 && product.k >= std::int64_t{2} * numerics::group_terms &&
                        outputs <= max_split_outputs;
 

@@ -7,6 +7,7 @@ namespace dlops::cpu {
 /// How a product is cut into tasks. None of it affects the bits.
 struct Plan {
   bool transposes;
+  bool is_small;       ///< multiply_small, on whole items
   bool streams;        ///< multiply_streaming rather than multiply_packed
   bool sums_in_c;      ///< the sums grow in c itself, rather than in scratch
   bool splits_groups;  ///< each group is a task of its own

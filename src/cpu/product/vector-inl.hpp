@@ -1,4 +1,4 @@
-// Vector helpers for the product kernels, compiled once for each target.
+// Vector helpers for the kernels that multiply and add, compiled once for each target.
 
 #if defined(DLOPS_CPU_PRODUCT_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef DLOPS_CPU_PRODUCT_VECTOR_INL
@@ -55,7 +55,18 @@ HWY_NOINLINE Vector load_part(const Narrow* from, std::int64_t count) {
 
 template <class Narrow>
 HWY_INLINE Vector load_first(const Narrow* from, std::int64_t count) {
-  return count >= lanes ? load_floats(tag, from) : load_part(from, count);
+  if (count >= lanes) return load_floats(tag, from);
+#if HWY_MEM_OPS_MIGHT_FAULT || HWY_TARGET != HWY_AVX3
+  return load_part(from, count);
+#else
+  const hn::Rebind<std::uint16_t, Tag> words;
+  const auto bits = hn::MaskedLoad(hn::FirstN(words, count), words, &from->bits);
+  if constexpr (std::is_same_v<Narrow, numerics::Bf16>) {
+    return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>{}, bits)));
+  } else {
+    return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Tag>{}, bits));
+  }
+#endif
 }
 
 HWY_INLINE void store_first(Vector values, float* to, std::int64_t count) {
