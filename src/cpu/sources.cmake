@@ -15,6 +15,8 @@ if(NOT DLOPS_SANITIZE)
 endif()
 
 dlops_join(dlops cpu_products.cpp
+  cpu/embedding/backward.cpp
+  cpu/embedding/forward.cpp
   cpu/lstm/backward.cpp
   cpu/lstm/forward.cpp
   cpu/lstm/panel.cpp
@@ -28,8 +30,6 @@ dlops_join(dlops cpu_products.cpp
 dlops_join(dlops cpu_elements.cpp
   cpu/copy/checksum_terms.cpp
   cpu/embedding/along_rows.cpp
-  cpu/embedding/backward.cpp
-  cpu/embedding/forward.cpp
   cpu/floats.cpp
   cpu/loss/mse.cpp
   cpu/optimizer/optimizer.cpp
@@ -48,6 +48,7 @@ dlops_join(dlops cpu.cpp
   cpu/copy/checksum.cpp
   cpu/copy/copy.cpp
   cpu/embedding/kernels.cpp
+  cpu/embedding/scatter.cpp
   cpu/embedding/sort.cpp
   cpu/lstm/kernels.cpp
   cpu/lstm/stepper.cpp

@@ -88,6 +88,19 @@ void add_bags(Lookups& all) {
   }
 }
 
+/// Adds dense gradients of few columns, which the CPU adds up without sorting the ids.
+void add_narrow_dense(Lookups& all, std::optional<BagMode> mode) {
+  for (const int width : {1, 2, 5}) {
+    for (Lookup lookup : {with_runs({1, 63, 64, 0, 65, 128, 129}, width),
+                          with_runs({4096, 3, width == 1 ? 8257 : 4161}, width)}) {
+      lookup.forms = Forms::dense;
+      lookup.mode = mode;
+      all.push_back(lookup);
+    }
+  }
+  all.push_back({{18'000}, 135'000, 1, Spread::zipf, Forms::dense, Cut::gaps, mode});
+}
+
 template <class Op>
 void check_on_lookups(const Stream& stream, const Lookups& lookups,
                       Op (*build)(Builder&, const Lookup&), bool can_be_exact = true) {
@@ -225,13 +238,16 @@ EmbeddingBagBackward bag_backward(Builder& builder, const Lookup& lookup) {
 }
 
 DEVICE_TEST_CASE("EmbeddingForward kernels keep their guarantees", "[conformance][embedding]") {
-  check_on_lookups(stream, common_lookups(), forward, /*can_be_exact=*/false);
+  Lookups lookups = common_lookups();
+  lookups.push_back({{3, 50}, 6000, 90});  // a table from which the CPU prefetches
+  check_on_lookups(stream, lookups, forward, /*can_be_exact=*/false);
 }
 
 DEVICE_TEST_CASE("EmbeddingBackward kernels keep their guarantees", "[conformance][embedding]") {
   Lookups lookups = common_lookups();
   add_tall_tables(lookups, max_table_rows);
   add_long_runs(lookups);
+  add_narrow_dense(lookups, {});
   for (const int count : {1, 31, 256, 257}) {
     for (const int width : {5, 32}) lookups.push_back({{count}, 12, width, {}, Forms::dense});
   }
@@ -249,6 +265,11 @@ DEVICE_TEST_CASE("EmbeddingBagForward kernels keep their guarantees", "[conforma
   Lookups lookups = common_lookups();
   add_bags(lookups);
   lookups.push_back(with_bags({2, (64 * 64 * 64) + 65}, 1, BagMode::mean));
+  for (const int width : {24, 90})
+    lookups.push_back(with_bags({3, 1, 60, 0, 5, 70}, width, BagMode::sum));
+  // Tables from which the CPU prefetches.
+  for (const int width : {5, 90})
+    lookups.push_back({{150}, 530'000 / width, width, {}, {}, {}, BagMode::mean});
   check_on_lookups(stream, lookups, bag_forward);
 }
 
@@ -257,6 +278,7 @@ DEVICE_TEST_CASE("EmbeddingBagBackward kernels keep their guarantees", "[conform
   add_bags(lookups);
   lookups.push_back(with_runs({1, 63, 64, 0, 65, 128, 129}, 8));
   lookups.push_back(with_runs({4096, 4097}, 2));
+  add_narrow_dense(lookups, BagMode::max);
   for (const int count : {300, 8500})
     lookups.push_back({{count}, max_table_rows, 2, Spread::zipf, Forms::sparse});
   check_on_lookups(stream, lookups, bag_backward);

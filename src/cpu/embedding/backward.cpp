@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "cpu/embedding/embedding.hpp"
+#include "cpu/embedding/held_terms-inl.hpp"
 #include "cpu/embedding/reduce_runs-inl.hpp"
 #include "cpu/embedding/row_sinks-inl.hpp"
 #include "cpu/embedding/sort.hpp"
@@ -52,7 +53,30 @@ struct Terms {
     return bags != nullptr ? bags[term] : Origin{sorted.terms[term].position, 1.0F};
   }
 
+  [[nodiscard]] bool can_hold() const {
+    return !problem.is_max() && (problem.grad_y.column_stride == 1 || problem.width == 1);
+  }
+
+  HWY_NOINLINE void hold(HeldTerms& held, std::int64_t begin, std::int64_t end,
+                         Columns columns) const {
+    const numerics::BatchRows<const AnyFloat>& grad_y = problem.grad_y;
+    const std::int64_t last = sorted.term_count() - 1;
+    held.dtype = grad_y.data.dtype;
+    held.columns = columns.count;
+    held.prefetches = true;
+    for (std::int64_t term = begin; term < end; ++term)
+      held.factors[term - begin] = origin(term).factor;
+    for (std::int64_t term = begin; term < end + HeldTerms::ahead; ++term)
+      held.rows[term - begin] = grad_y.at(origin(std::min(term, last)).row, columns.first).raw;
+  }
+
   void operator()(Sums& sums, std::int64_t begin, std::int64_t end, Columns columns) const {
+    // Many long rows are better read one after another.
+    if (can_hold() && columns.count <= 128) {
+      HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
+      hold(held, begin, end, columns);
+      return held.sum(0, end - begin, 1.0F, sums.at);
+    }
     const numerics::BatchRows<const AnyFloat>& grad_y = problem.grad_y;
     const std::int64_t stride = grad_y.column_stride;
     const std::int64_t last = sorted.term_count() - 1;
@@ -96,10 +120,27 @@ void sum_rows(const TableGradientProblem& problem, bool has_bad_id, core::Worksp
   const auto& update = problem.update;
   const numerics::RowRule rule = update.settings.rule(update.control.steps_taken());
   std::atomic<bool> skips = has_bad_id;
+  const auto divisor = [&](std::int64_t run) {
+    const std::uint32_t count = sorted.starts[run + 1] - sorted.starts[run];
+    return problem.scale_by_frequency ? static_cast<float>(count) : 1.0F;
+  };
+  const numerics::Rows<AnyFloat>& dense = problem.dense.rows;
+  const bool is_direct = terms.can_hold() && only_overwrites_dense(problem) &&
+                         dense.data.is_f32() && dense.column_stride == 1;
+  const auto direct = [&](const ShortRuns& runs, Columns columns) {
+    const std::int64_t begin = runs.bounds[0];
+    HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
+    terms.hold(held, begin, runs.bounds[runs.count], columns);
+    for (int i = 0; i < runs.count; ++i) {
+      const std::int64_t run = runs.first + i;
+      prefetch_sinks(problem, sorted, run, columns);
+      held.sum(runs.bounds[i] - begin, runs.bounds[i + 1] - begin, divisor(run),
+               dense.at(sorted.row(run), columns.first).as());
+    }
+  };
   const auto pass = [&](bool stores_gradient, bool steps) {
     const auto emit = [&](std::int64_t run, Sums& sums, Columns columns) {
-      const std::uint32_t count = sorted.starts[run + 1] - sorted.starts[run];
-      sums.finish(problem.scale_by_frequency ? static_cast<float>(count) : 1.0F, columns.count);
+      sums.finish(divisor(run), columns.count);
       prefetch_sinks(problem, sorted, run, columns);
       if (stores_gradient) store_gradient(problem, run, sorted.row(run), sums, columns);
       if (steps) {
@@ -110,7 +151,7 @@ void sum_rows(const TableGradientProblem& problem, bool has_bad_id, core::Worksp
     };
     reduce_runs(
         sorted.runs, [&](std::int64_t run) -> std::int64_t { return sorted.starts[run]; }, terms,
-        emit, partials, problem.width, threads);
+        emit, direct, is_direct, partials, problem.width, threads);
   };
   // Whether to skip is known only when every sum is, and they are not kept.
   pass(true, update.wanted && !skips && !update.control.skip_nonfinite);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <optional>
 
 #include "core/lowering/embedding.hpp"
@@ -15,13 +16,44 @@ using numerics::RenormProblem;
 using numerics::RowState;
 using numerics::TableGradientProblem;
 
-void gather(const GatherProblem& problem, core::Workspace workspace);
-void reduce_bags(const BagProblem& problem, core::Workspace workspace);
+/// These two and `scatter` read every id, so they return false only if none is out of range.
+bool gather(const GatherProblem& problem, core::Workspace workspace);
+bool reduce_bags(const BagProblem& problem, core::Workspace workspace);
 void renorm(const RenormProblem& problem, core::Workspace workspace);
 void sample_weight_gradient(const TableGradientProblem& problem, core::Workspace workspace);
 /// With `has_bad_id`, an update is skipped.
 void table_gradient(const TableGradientProblem& problem, bool has_bad_id,
                     core::Workspace workspace);
+
+/// `table_gradient` without the sort, for few columns and few threads.
+bool should_scatter(const TableGradientProblem& problem, int threads);
+bool scatter(const TableGradientProblem& problem, core::Workspace workspace);
+
+inline bool only_overwrites_dense(const TableGradientProblem& problem) {
+  return problem.dense.wanted && !problem.dense.accumulate && problem.sparse.count == nullptr &&
+         !problem.update.wanted;
+}
+
+void copy_integers(const numerics::Integers& from, std::int64_t first, int count, std::int64_t* to);
+
+/// A run where it lies if it is packed i64, and otherwise in `buffer`.
+DLOPS_SHARED const std::int64_t* integers_at(const numerics::Integers& from, std::int64_t first,
+                                             int count, std::int64_t* buffer) {
+  if (from.wide && from.map.inner_axes == 0 && from.map.outer_stride == 1)
+    return static_cast<const std::int64_t*>(from.data) + first;
+  copy_integers(from, first, count, buffer);
+  return buffer;
+}
+
+inline void zero_rows(const numerics::Rows<AnyFloat>& table, int width, std::int64_t begin,
+                      std::int64_t end) {
+  const std::int64_t together = table.row_stride == width ? end - begin : 1;
+  for (; (table.column_stride == 1 || width == 1) && begin < end; begin += together)
+    std::memset(table.at(begin, 0).raw, 0, together * width * table.data.element_bytes());
+  for (; begin < end; ++begin) {
+    for (int column = 0; column < width; ++column) numerics::store(table.at(begin, column), 0);
+  }
+}
 
 /// A bag's ids other than padding.
 inline std::int64_t count_members(const numerics::Lookup& lookup, std::int64_t begin,

@@ -14,65 +14,93 @@ namespace {
 using core::IndexNames;
 using core::Workspace;
 
-/// The lowest position under `count` that `is_bad`, or else `count`.
-template <class IsBad>
-std::int64_t first_bad(std::int64_t count, int threads, const IsBad& is_bad) {
+/// Whether any of the first `count` is outside [0, most], or if they `ascend`, under the one
+/// before.
+bool any_outside(const numerics::Integers& values, std::int64_t count, std::int64_t most,
+                 bool ascend, int threads) {
+  constexpr int batch = 1024;
   std::atomic<bool> any = false;
   parallel_ranges(threads, count, 4 * task_elements, [&](std::int64_t begin, std::int64_t end) {
-    bool found = false;
-    for (; begin < end; ++begin) found |= is_bad(begin);
-    if (found) any = true;
+    std::uint64_t signs = 0;  // of differences, as SSE2 cannot compare 64 bits
+    std::int64_t buffer[batch + 1];
+    for (; begin < end; begin += batch) {
+      const auto size = static_cast<int>(std::min<std::int64_t>(batch + 1, count - begin));
+      const auto* const run =
+          reinterpret_cast<const std::uint64_t*>(integers_at(values, begin, size, buffer));
+      for (int i = 0; i < size; ++i) signs |= run[i] | (most - run[i]);
+      for (int i = 1; i < (ascend ? size : 0); ++i) signs |= run[i] - run[i - 1];
+    }
+    if (signs >> 63 != 0) any = true;
   });
-  std::int64_t position = any ? 0 : count;
-  while (position < count && !is_bad(position)) ++position;
-  return position;
+  return any;
 }
 
-/// Throws for a bad offset, and returns the first bad id. `bags` may be null.
-std::optional<core::BadIndex> inspect(const numerics::Lookup& lookup, const Bags* bags,
-                                      const IndexNames& names, const Workspace& workspace) {
-  if (workspace.sizing()) return {};
-  const int threads = workspace.stream().threads;
-  std::int64_t covered = lookup.count;
-  if (bags != nullptr) {
-    const std::int64_t index = first_bad(bags->offset_count, threads,
-                                         [&](std::int64_t at) { return bags->is_bad_offset(at); });
-    if (index < bags->offset_count) bags->bad_offset(&names, index).throw_error();
-    covered = bags->begin(bags->count);
+void check_offsets(const Bags& bags, const IndexNames& names, const Workspace& workspace) {
+  if (workspace.sizing() || bags.offset_count == 0) return;
+  if (!bags.is_bad_offset(0) &&
+      !any_outside(bags.offsets, bags.offset_count, bags.ids, true, workspace.stream().threads)) {
+    return;
   }
-  const std::int64_t position = first_bad(
-      covered, threads, [&](std::int64_t at) { return !lookup.in_range(lookup.ids[at]); });
-  if (position == covered) return {};
+  std::uint32_t index = 0;
+  while (!bags.is_bad_offset(index)) ++index;
+  bags.bad_offset(&names, index).throw_error();
+}
+
+/// `bags` may be null.
+std::optional<core::BadIndex> first_bad_id(const numerics::Lookup& lookup, const Bags* bags,
+                                           const IndexNames& names, const Workspace& workspace) {
+  if (workspace.sizing()) return {};
+  const std::int64_t covered = bags == nullptr ? lookup.count : bags->begin(bags->count);
+  if (!any_outside(lookup.ids, covered, lookup.table_rows - 1, false, workspace.stream().threads))
+    return {};
+  std::uint32_t position = 0;
+  while (lookup.in_range(lookup.ids[position])) ++position;
   return lookup.bad_id(&names, position);
 }
 
+void check_ids(const numerics::Lookup& lookup, const Bags* bags, const IndexNames& names,
+               const Workspace& workspace) {
+  if (const auto bad_id = first_bad_id(lookup, bags, names, workspace)) bad_id->throw_error();
+}
+
 void forward(const GatherProblem& problem, const IndexNames& names, Workspace workspace) {
-  const auto bad_id = inspect(problem.lookup, nullptr, names, workspace);
-  gather(problem, workspace);
-  if (bad_id) bad_id->throw_error();
+  if (gather(problem, workspace)) check_ids(problem.lookup, nullptr, names, workspace);
 }
 
 void bag_forward(const BagProblem& problem, const IndexNames& names, Workspace workspace) {
-  const auto bad_id = inspect(problem.lookup, &problem.bags, names, workspace);
-  reduce_bags(problem, workspace);
-  if (bad_id) bad_id->throw_error();
+  check_offsets(problem.bags, names, workspace);
+  if (reduce_bags(problem, workspace)) check_ids(problem.lookup, &problem.bags, names, workspace);
 }
 
 void backward(const TableGradientProblem& problem, const IndexNames& names, Workspace workspace) {
   if (!problem.wants_table_gradient() && !problem.sample_weights.wanted) return;
-  const auto bad_id =
-      inspect(problem.lookup, problem.has_bags ? &problem.bags : nullptr, names, workspace);
+  const Bags* const bags = problem.has_bags ? &problem.bags : nullptr;
+  if (bags != nullptr) check_offsets(*bags, names, workspace);
   if (problem.sample_weights.wanted) sample_weight_gradient(problem, workspace);
+  if (should_scatter(problem, workspace.stream().threads)) {
+    if (scatter(problem, workspace)) check_ids(problem.lookup, bags, names, workspace);
+    return;
+  }
+  const auto bad_id = first_bad_id(problem.lookup, bags, names, workspace);
   if (problem.wants_table_gradient()) table_gradient(problem, bad_id.has_value(), workspace);
   if (bad_id) bad_id->throw_error();
 }
 
 void checked_renorm(const RenormProblem& problem, const IndexNames& names, Workspace workspace) {
-  if (const auto bad_id = inspect(problem.lookup, nullptr, names, workspace)) bad_id->throw_error();
+  check_ids(problem.lookup, nullptr, names, workspace);
   renorm(problem, workspace);
 }
 
 }  // namespace
+
+void copy_integers(const numerics::Integers& from, std::int64_t first, int count,
+                   std::int64_t* to) {
+  if (!from.wide && from.map.inner_axes == 0 && from.map.outer_stride == 1) {
+    std::copy_n(static_cast<const std::int32_t*>(from.data) + first, count, to);
+  } else {
+    for (int i = 0; i < count; ++i) to[i] = from[first + i];
+  }
+}
 
 void list_embedding_kernels(core::KernelList& kernels) {
   using core::make_embedding_kernel;

@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <ranges>
+#include <utility>
 
 #include "cpu/embedding/embedding.hpp"
 #include "cpu/floats-inl.hpp"
@@ -89,15 +90,25 @@ struct Sums {
   }
 };
 
+/// Consecutive runs, none of them empty, that together have no more terms than a chain.
+struct ShortRuns {
+  std::int64_t first;
+  int count;
+  std::int64_t bounds[numerics::row_fan_in + 1];
+};
+
 /// `start(run)` is where a run's terms begin, and `start(runs)` their number.
 /// `chain(state, begin, end, columns)` sets a State to a chain's result.
 /// `emit(run, state, columns)` gets each run's result once for each pass.
-template <class State, class Start, class Chain, class Emit>
+/// If `is_direct`, `direct(short_runs, columns)` does both for the runs of one chain.
+template <class State, class Start, class Chain, class Emit, class Direct>
 struct RunReduction {
   std::int64_t runs;
   Start start;
   Chain chain;
   Emit emit;
+  Direct direct;
+  bool is_direct;
   State* partials;  ///< from `take_partials`
 
   /// What `reduce_nodes` has left for later.
@@ -192,16 +203,29 @@ struct RunReduction {
         reduce_node(partial(run_begin, node), at, start(run), columns);
     }
     State state;  // NOLINT(*-member-init): `reduce_node` sets it
-    for (; run < runs && start(run) < end; ++run) {
-      const std::int64_t terms = start(run + 1) - start(run);
-      if (terms == 0) {
+    for (std::int64_t next = start(run); run < runs && next < end; ++run) {
+      const std::int64_t first = std::exchange(next, start(run + 1));
+      if (first == next) {
         if (!left.empty_runs) left.empty_runs = true;
-      } else if (terms > node_terms) {
-        reduce_node(partial(start(run), 0), start(run), start(run + 1), columns);
+      } else if (next - first > node_terms) {
+        reduce_node(partial(first, 0), first, next, columns);
         left.long_runs = true;
-      } else {
-        reduce_node(state, start(run), start(run + 1), columns);
+      } else if (next - first > numerics::row_fan_in || !is_direct) {
+        reduce_node(state, first, next, columns);
         emit(run, state, columns);
+      } else {
+        ShortRuns together;  // NOLINT(*-member-init): set below
+        together.first = run;
+        together.bounds[0] = first;
+        int count = 1;
+        for (; run + 1 < runs && next < end; ++run) {
+          const std::int64_t after = start(run + 2);
+          if (after == next || after - first > numerics::row_fan_in) break;
+          together.bounds[count++] = std::exchange(next, after);
+        }
+        together.bounds[count] = next;
+        together.count = count;
+        direct(together, columns);
       }
     }
   }
@@ -239,10 +263,12 @@ State* take_partials(std::int64_t terms, core::Workspace& workspace) {
   return workspace.take<State>(slots == 0 ? 0 : std::max(slots, least_partials));
 }
 
-template <class State, class Start, class Chain, class Emit>
-void reduce_runs(std::int64_t runs, Start start, Chain chain, Emit emit, State* partials, int width,
-                 int threads) {
-  RunReduction<State, Start, Chain, Emit>{runs, start, chain, emit, partials}.run(width, threads);
+template <class State, class Start, class Chain, class Emit, class Direct>
+void reduce_runs(std::int64_t runs, Start start, Chain chain, Emit emit, Direct direct,
+                 bool is_direct, State* partials, int width, int threads) {
+  RunReduction<State, Start, Chain, Emit, Direct>{runs,   start,     chain,   emit,
+                                                  direct, is_direct, partials}
+      .run(width, threads);
 }
 
 }  // namespace dlops::cpu::HWY_NAMESPACE

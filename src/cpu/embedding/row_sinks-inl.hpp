@@ -7,8 +7,6 @@
 #define DLOPS_CPU_EMBEDDING_ROW_SINKS_INL
 #endif
 
-#include <cstring>
-
 #include "cpu/embedding/reduce_runs-inl.hpp"
 #include "cpu/embedding/sort.hpp"
 
@@ -113,14 +111,6 @@ inline void zero_untouched_rows(const TableGradientProblem& problem, const Sorte
   const numerics::Rows<AnyFloat>& table = problem.dense.rows;
   const int width = problem.width;
   if (width == 0) return;
-  const auto zero_rows = [&](std::int64_t begin, std::int64_t end) {
-    const std::int64_t together = table.row_stride == width ? end - begin : 1;
-    for (; table.column_stride == 1 && begin < end; begin += together)
-      std::memset(table.at(begin, 0).raw, 0, together * width * table.data.element_bytes());
-    for (; begin < end; ++begin) {
-      for (int column = 0; column < width; ++column) numerics::store(table.at(begin, column), 0);
-    }
-  };
   parallel_ranges(threads, problem.lookup.table_rows, 4 * grain_for(width),
                   [&](std::int64_t begin, std::int64_t end) {
                     const auto* start = std::partition_point(
@@ -128,10 +118,10 @@ inline void zero_untouched_rows(const TableGradientProblem& problem, const Sorte
                         [&](std::uint32_t term) { return sorted.terms[term].row < begin; });
                     for (std::int64_t run = start - sorted.starts;
                          run < sorted.runs && sorted.row(run) < end; ++run) {
-                      zero_rows(begin, sorted.row(run));
+                      zero_rows(table, width, begin, sorted.row(run));
                       begin = std::int64_t{sorted.row(run)} + 1;
                     }
-                    zero_rows(begin, end);
+                    zero_rows(table, width, begin, end);
                   });
 }
 
