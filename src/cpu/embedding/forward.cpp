@@ -213,6 +213,10 @@ void for_each_bag(const BagProblem& problem, core::Workspace workspace, Chain ch
       direct, is_direct, partials, problem.width, workspace.stream().threads);
 }
 
+bool has_packed_rows(const BagProblem& problem) {
+  return problem.weight.column_stride == 1 || problem.width == 1;
+}
+
 HWY_NOINLINE void hold(HeldTerms& held, const BagProblem& problem, const RowFinder& finder,
                        std::int64_t begin, std::int64_t end, Columns columns) {
   const auto count = static_cast<int>(end - begin);
@@ -231,7 +235,7 @@ HWY_NOINLINE void hold(HeldTerms& held, const BagProblem& problem, const RowFind
 void sum_bags(const BagProblem& problem, core::Workspace workspace, std::atomic<bool>& met_bad_id) {
   const Bags& bags = problem.bags;
   const RowFinder finder(problem.lookup, problem.weight, problem.width, met_bad_id);
-  const bool is_packed = problem.weight.column_stride == 1 || problem.width == 1;
+  const bool is_packed = has_packed_rows(problem);
   const auto chain = [&](Sums& sums, std::int64_t begin, std::int64_t end, Columns columns) {
     if (is_packed) {
       HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
@@ -296,7 +300,34 @@ void max_bags(const BagProblem& problem, core::Workspace workspace, std::atomic<
       to[step(stride)] = maxima.positions[column];
     });
   };
-  for_each_bag<Maxima>(problem, workspace, chain, emit, [](const auto&...) {}, false);
+  // A few columns are taken one at a time, in registers.
+  const RowFinder finder(problem.lookup, problem.weight, problem.width, met_bad_id);
+  const bool is_direct = problem.width <= 4 && problem.lookup.padding < 0 &&
+                         problem.weight.data.is_f32() && has_packed_rows(problem);
+  const auto direct = [&](const ShortRuns& runs, Columns columns) {
+    const std::int64_t begin = runs.bounds[0];
+    const void* rows[RowFinder::most_rows];
+    finder.find(begin, static_cast<int>(runs.bounds[runs.count] - begin), columns, rows);
+    const auto y = problem.y;
+    const auto winners = problem.max_positions;
+    for (int column = 0; column < columns.count; ++column) {
+      const auto value_at = [&](std::int64_t position) {
+        return static_cast<const float*>(rows[position - begin])[column];
+      };
+      for (int i = 0; i < runs.count; ++i) {
+        auto winner = static_cast<std::int32_t>(runs.bounds[i]);
+        float best = value_at(winner);
+        for (std::int32_t position = winner + 1; position < runs.bounds[i + 1]; ++position) {
+          const bool replaces = numerics::replaces_maximum(best, 0, value_at(position));
+          best = replaces ? value_at(position) : best;
+          winner = replaces ? position : winner;
+        }
+        numerics::store(y.at(runs.first + i, column), best);
+        if (winners.data != nullptr) *winners.at(runs.first + i, column) = winner;
+      }
+    }
+  };
+  for_each_bag<Maxima>(problem, workspace, chain, emit, direct, is_direct);
 }
 
 }  // namespace
