@@ -65,7 +65,7 @@ inline bool sums_in_c(const numerics::MixedEpilogue& out, std::int64_t n) {
   return out.c.data.is_f32() && out.beta == 0.0F && (n == 1 || out.c.column_stride == 1);
 }
 
-/// Whether such sums need no `finish_row`.
+/// Whether such sums need no `finish_rows`.
 inline bool is_plain(const numerics::MixedEpilogue& out) {
   return out.alpha == 1.0F && out.bias.data == nullptr && out.preactivation.data == nullptr &&
          out.activation == Activation::none;
@@ -74,8 +74,16 @@ inline bool is_plain(const numerics::MixedEpilogue& out) {
 /// sums[j] += addend[j]
 void add_row(float* sums, const float* addend, std::int64_t count);
 
-/// Applies the epilogue to part of a row of `out.c`. `sums` is overwritten, and may be c itself.
-void finish_row(const numerics::MixedEpilogue& out, std::int64_t row, std::int64_t column,
-                float* sums, std::int64_t count);
+/// Rows of sums.
+struct SumRows {
+  float* data;
+  std::int64_t pitch;
+
+  [[nodiscard]] float* row(std::int64_t index) const { return data + (index * pitch); }
+};
+
+/// Applies the epilogue to a rectangle of `out.c`. `sums` is overwritten, and may be c itself.
+void finish_rows(const numerics::MixedEpilogue& out, std::int64_t top, std::int64_t left,
+                 SumRows sums, std::int64_t rows, std::int64_t columns);
 
 }  // namespace dlops::cpu

@@ -16,9 +16,8 @@ void store_row(const float* values, Destination to, std::int64_t stride, std::in
   if (values != to.raw) convert(values, 1, to, stride, count);
 }
 
-void finish_run(const numerics::MixedEpilogue& epilogue, std::int64_t row, std::int64_t column,
-                float* sums, std::int64_t count) {
-  const numerics::MixedEpilogue out = epilogue;  // a copy, which the stores cannot alias
+HWY_INLINE void finish_run(const numerics::MixedEpilogue& out, std::int64_t row,
+                           std::int64_t column, float* sums, std::int64_t count) {
   const Destination c = out.c.at(row, column);
   float widened[run_floats];
   if (out.beta != 0.0F) {
@@ -44,11 +43,15 @@ void finish_run(const numerics::MixedEpilogue& epilogue, std::int64_t row, std::
   store_row(sums, c, out.c.column_stride, count);
 }
 
-void finish_vectors(const numerics::MixedEpilogue& out, std::int64_t row, std::int64_t column,
-                    float* sums, std::int64_t count) {
-  for (std::int64_t done = 0; done < count; done += run_floats)
-    finish_run(out, row, column + done, sums + done,
-               std::min<std::int64_t>(run_floats, count - done));
+void finish_vectors(const numerics::MixedEpilogue& epilogue, std::int64_t top, std::int64_t left,
+                    SumRows sums, std::int64_t rows, std::int64_t columns) {
+  const numerics::MixedEpilogue out = epilogue;  // a copy, which the stores cannot alias
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t done = 0; done < columns; done += run_floats) {
+      finish_run(out, top + row, left + done, sums.row(row) + done,
+                 std::min<std::int64_t>(run_floats, columns - done));
+    }
+  }
 }
 
 }  // namespace
@@ -65,9 +68,9 @@ void add_row(float* sums, const float* addend, std::int64_t count) {
   DLOPS_DISPATCH(add_vectors)(sums, addend, count);
 }
 
-void finish_row(const numerics::MixedEpilogue& out, std::int64_t row, std::int64_t column,
-                float* sums, std::int64_t count) {
-  DLOPS_DISPATCH(finish_vectors)(out, row, column, sums, count);
+void finish_rows(const numerics::MixedEpilogue& out, std::int64_t top, std::int64_t left,
+                 SumRows sums, std::int64_t rows, std::int64_t columns) {
+  DLOPS_DISPATCH(finish_vectors)(out, top, left, sums, rows, columns);
 }
 
 }  // namespace dlops::cpu

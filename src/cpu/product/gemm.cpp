@@ -27,28 +27,20 @@ struct Task {
   std::int64_t item, top, left, rows, columns;
 };
 
-/// Rows of sums.
-struct Sums {
-  float* data;
-  std::int64_t pitch;
-
-  [[nodiscard]] float* row(std::int64_t index) const { return data + (index * pitch); }
-};
-
 /// What happens to a group's sums once they are complete.
 struct AfterGroup {
   Task task;
-  Sums totals;
-  Sums group;
+  SumRows totals;
+  SumRows group;
   const MixedEpilogue* epilogue;  ///< null until the last group
 
   static void apply(const void* context, std::int64_t first_row, std::int64_t rows) {
     const auto& [task, totals, group, epilogue] = *static_cast<const AfterGroup*>(context);
-    for (std::int64_t row = first_row; row < first_row + rows; ++row) {
-      if (group.data != totals.data) add_row(totals.row(row), group.row(row), task.columns);
-      if (epilogue != nullptr)
-        finish_row(*epilogue, task.top + row, task.left, totals.row(row), task.columns);
-    }
+    for (std::int64_t row = first_row; group.data != totals.data && row < first_row + rows; ++row)
+      add_row(totals.row(row), group.row(row), task.columns);
+    if (epilogue == nullptr) return;
+    finish_rows(*epilogue, task.top + first_row, task.left, {totals.row(first_row), totals.pitch},
+                rows, task.columns);
   }
 };
 
@@ -85,16 +77,17 @@ class Driver {
                 {partial_row(group, (part.item * product_.m) + part.top) + part.left, product_.n},
                 worker, nullptr);
     });
-    parallel_ranges(
-        plan_.threads, product_.batch() * product_.m, grain_for(product_.n * plan_.groups),
-        [&](std::int64_t begin, std::int64_t end) {
-          for (std::int64_t row = begin; row < end; ++row) {
-            float* const totals = partial_row(0, row);
-            for (std::int64_t group = 1; group < plan_.groups; ++group)
-              add_row(totals, partial_row(group, row), product_.n);
-            finish_row(epilogue(row / product_.m), row % product_.m, 0, totals, product_.n);
-          }
-        });
+    parallel_ranges(plan_.threads, product_.batch() * product_.m,
+                    grain_for(product_.n * plan_.groups),
+                    [&](std::int64_t begin, std::int64_t end) {
+                      for (std::int64_t row = begin; row < end; ++row) {
+                        float* const totals = partial_row(0, row);
+                        for (std::int64_t group = 1; group < plan_.groups; ++group)
+                          add_row(totals, partial_row(group, row), product_.n);
+                        finish_rows(epilogue(row / product_.m), row % product_.m, 0, {totals, 0}, 1,
+                                    product_.n);
+                      }
+                    });
   }
 
  private:
@@ -120,9 +113,10 @@ class Driver {
   void run_whole(const Task& part, int worker) const {
     const MixedEpilogue out = epilogue(part.item);
     float* const spare = workers_ + (worker * worker_size_) + buffer_size_;
-    const Sums totals = plan_.sums_in_c ? Sums{out.c.at(part.top, part.left).as(), out.c.row_stride}
-                                        : Sums{spare, plan_.block_columns};
-    const Sums later_group{plan_.sums_in_c ? spare : spare + block_size_, plan_.block_columns};
+    const SumRows totals = plan_.sums_in_c
+                               ? SumRows{out.c.at(part.top, part.left).as(), out.c.row_stride}
+                               : SumRows{spare, plan_.block_columns};
+    const SumRows later_group{plan_.sums_in_c ? spare : spare + block_size_, plan_.block_columns};
     const bool plain = plan_.sums_in_c && is_plain(out);
     for (std::int64_t group = 0; group < plan_.groups; ++group) {
       const AfterGroup after{part, totals, group == 0 ? totals : later_group,
@@ -138,7 +132,7 @@ class Driver {
     }
   }
 
-  void run_group(const Task& part, std::int64_t group, Sums sums, int worker,
+  void run_group(const Task& part, std::int64_t group, SumRows sums, int worker,
                  const AfterGroup* after) const {
     const std::int64_t term = group * group_terms;
     const Block block{part.rows,

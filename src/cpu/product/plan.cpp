@@ -31,9 +31,9 @@ bool can_stream(std::int64_t rows, const Operand& b) {
 
 /// Vectors run along the columns, so those should be many, and adjacent in c.
 bool should_transpose(const MixedProduct& product) {
-  // Unless they nearly fill one, which costs less than to turn all of a.
-  if (product.n > 9 && product.m > max_streaming_rows && product.a.column_stride == 1 &&
-      product.out.c.column_stride == 1) {
+  // Unless they nearly fill one, which for few terms costs less than to turn all of a.
+  if (product.n > 9 && product.m > max_streaming_rows && product.k <= numerics::chain_terms &&
+      product.a.column_stride == 1 && product.out.c.column_stride == 1) {
     return false;
   }
   if (std::min(product.m, product.n) <= max_streaming_rows) return product.n < product.m;

@@ -161,8 +161,8 @@ void small_products(const numerics::MixedProduct& given, std::int64_t begin, std
     }
     multiply_item(item, m, n, k);
     if (n == 1) out.c.column_stride = out.c.row_stride;
-    for (int row = 0; finishes && row < m; row += rows_at_once)
-      finish_row(out, row, 0, item.sums + (row * item.pitch), rows_at_once * n);
+    if (finishes)
+      finish_rows(out, 0, 0, {item.sums, item.pitch}, m / rows_at_once, rows_at_once * n);
     if (++inner < product.inner_batch) continue;
     inner = 0;
     ++outer;
