@@ -183,6 +183,22 @@ def linear(draws: Draws) -> Iterator[Case]:
     yield from passes(draws, "linear", [sizes(m, n, k)], lambda of: of.linear(*leaves), leaves)
 
 
+def lstm(draws: Draws) -> Iterator[Case]:
+    steps, batch, hidden = 1, 1, 1
+    while not 1 << 19 <= steps * batch * hidden * hidden <= 1 << 26:
+        steps, batch, hidden = draws.size(1, 256), draws.size(1, 1024), draws.size(16, 1024)
+    stock = nn.LSTM(hidden, hidden, bidirectional=draws.random() < 1 / 4, dtype=draws.dtype)
+    ours = dlops.torch.LSTM(hidden, hidden, bidirectional=stock.bidirectional, dtype=draws.dtype)
+    for name, weight in stock.named_parameters():
+        setattr(ours, name, weight)
+    x = draws.tensor(steps, batch, hidden)
+    words = [sizes(steps, batch, hidden), *["bidirectional"] * stock.bidirectional]
+    leaves = [x, *stock.parameters()]
+    yield from passes(
+        draws, "lstm", words, lambda of: (stock if of is functional else ours)(x)[0], leaves
+    )
+
+
 def lookup_of(draws: Draws) -> Lookup:
     count, width = draws.matrix(most_columns=4096)
     rows = draws.size(2, min(4_000_000, (1 << 25) // width))
@@ -237,6 +253,7 @@ FAMILIES: dict[str, Callable[[Draws], Iterator[Case]]] = {
     "updates": updates,
     "bmm": bmm,
     "linear": linear,
+    "lstm": lstm,
     "embedding": embedding,
     "embedding_bag": embedding_bag,
 }

@@ -28,6 +28,9 @@ def main() -> None:
 
     tables: dict[str, list[Row]] = defaultdict(list)
     for family in flags.ops:
+        if on_gpu and family == "lstm":
+            print("lstm is left out: on a GPU, lstm_gpu --sweep has the stronger peer")
+            continue
         for index in range(flags.shapes):
             draws = Draws(f"{family} {index}")
             draws.prepare(bridge, *ELEMENTS[flags.device])

@@ -26,6 +26,14 @@ void lower(const MseLoss& op, Workspace workspace,
 void lower(const BceWithLogits& op, Workspace workspace,
            void (*compute)(const numerics::BceProblem&, Workspace));
 
+/// Where the rows' terms go; null if they are not wanted.
+inline numerics::FloatAddress<numerics::AnyFloat> terms_of(const numerics::ClassTargets& targets,
+                                                           Workspace& workspace) {
+  const numerics::LossReduction& reduction = targets.reduction;
+  const auto terms = reduction.reduces ? workspace.take<float>(targets.rows) : reduction.loss;
+  return reduction.loss == nullptr ? nullptr : terms;
+}
+
 template <class Loss>
 inline constexpr IndexNames class_index_names{Loss::name, "target", "classes"};
 

@@ -192,7 +192,7 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
   const std::int64_t each = (problem.logits.is_f32() ? 2 : 3) * pitch;
   auto* const weights = workspace.take<float>(pitch);
   auto* const buffers = workspace.take<float>(each * workers);
-  const Destination terms = terms_of(problem, workspace);
+  const Destination terms = core::terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
   for (std::int64_t row = 0; row < block; ++row) {

@@ -2,8 +2,7 @@
 
 // What the losses over classes do before and after their rows.
 
-#include "core/bad_index.hpp"
-#include "core/workspace.hpp"
+#include "core/lowering/loss.hpp"
 #include "cpu/stretch.hpp"
 #include "cpu/tree_sum.hpp"
 #include "numerics/loss.hpp"
@@ -36,14 +35,6 @@ DLOPS_SHARED float divisor_of(const numerics::ClassTargets& targets) {
     tree.push(static_cast<float>(count_labels<false>(targets, first, count)));
   });
   return tree.total();
-}
-
-/// Where the rows' terms go; null if they are not wanted.
-inline Destination terms_of(const numerics::ClassTargets& targets, core::Workspace& workspace) {
-  const numerics::LossReduction& reduction = targets.reduction;
-  const Destination terms =
-      reduction.reduces ? workspace.take<float>(targets.rows) : reduction.loss;
-  return reduction.loss == nullptr ? Destination{} : terms;
 }
 
 DLOPS_SHARED void reduce_rows(const numerics::ClassTargets& targets, Destination terms,

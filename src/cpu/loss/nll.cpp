@@ -100,7 +100,7 @@ void write_gradients(const numerics::NllProblem& problem, float scale, const Lin
 
 void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
   const numerics::LossReduction& reduction = problem.reduction;
-  const Destination terms = terms_of(problem, workspace);
+  const Destination terms = core::terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
   const float divisor = divisor_of(problem);

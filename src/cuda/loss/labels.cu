@@ -98,15 +98,12 @@ void reduce_terms(const numerics::LossReduction& reduction, const GridSum& sum, 
 LabelPasses::LabelPasses(const numerics::ClassTargets& targets, const core::IndexNames& names,
                          bool wants_gradient, core::Workspace& workspace)
     : total_weight(workspace.take<float>(1)),
-      terms(targets.reduction.reduces ? workspace.take<float>(targets.rows)
-                                      : targets.reduction.loss),
+      terms(core::terms_of(targets, workspace)),
       targets_(targets),
       names_(names),
       stream_(stream_of(workspace)),
       sum_(plan_grid_sum<Pair>(targets.rows, workspace)),
-      labels_first_(targets.divides_by_weights && wants_gradient) {
-  if (targets.reduction.loss == nullptr) terms = {};
-}
+      labels_first_(targets.divides_by_weights && wants_gradient) {}
 
 template <class Term>
 void LabelPasses::check_labels(const Term& term) const {

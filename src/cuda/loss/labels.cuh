@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/bad_index.hpp"
+#include "core/lowering/loss.hpp"
 #include "cuda/any_float.cuh"
 #include "cuda/tree_sum.cuh"
 #include "numerics/loss.hpp"
