@@ -25,6 +25,9 @@ target_link_libraries(train_lm PRIVATE
 dlops_compile_options(train_lm)
 
 # The library does the work, and optimising fmt is slow, the more so when it is instrumented.
-foreach(program train_mlp train_lm)
-  target_compile_options(${program} PRIVATE $<IF:$<BOOL:${DLOPS_SANITIZE}>,-O0,-O1>)
-endforeach()
+set(optimization -O1)
+if(DLOPS_SANITIZE)
+  set(optimization -O0)
+endif()
+target_compile_options(train_mlp PRIVATE ${optimization})
+target_compile_options(train_lm PRIVATE ${optimization})

@@ -16,7 +16,8 @@ endif()
 
 dlops_join(dlops cpu_products.cpp
   cpu/embedding/backward.cpp
-  cpu/embedding/forward.cpp
+  cpu/embedding/bags.cpp
+  cpu/embedding/gather.cpp
   cpu/lstm/backward.cpp
   cpu/lstm/forward.cpp
   cpu/lstm/panel.cpp

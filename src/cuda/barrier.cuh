@@ -28,6 +28,15 @@ struct Barrier {
         "r"(parity)
         : "memory");
   }
+  /// The same, and then this thread sees what the cluster's other blocks have sent.
+  __device__ __forceinline__ void wait_for_cluster(unsigned parity) const {
+    asm volatile(
+        "{\n.reg .pred ended;\n"
+        "again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 ended, [%0], %1;\n"
+        "@!ended bra again;\n}" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
 };
 
 }  // namespace dlops::cuda

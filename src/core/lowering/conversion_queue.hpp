@@ -6,7 +6,7 @@
 namespace dlops::core {
 
 /// A workspace's `packed<float>` and `write_back`, with the copies of packed 16-bit views put off
-/// so that several share a launch. `flush` comes before any other launch, and last.
+/// so that several share a launch. `flush` comes before any launch that could meet them, and last.
 class ConversionQueue {
  public:
   using Convert = void (*)(const numerics::Conversions&, detail::StreamState&);

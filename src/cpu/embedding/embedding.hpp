@@ -16,7 +16,7 @@ using numerics::RenormProblem;
 using numerics::RowState;
 using numerics::TableGradientProblem;
 
-/// These two and `scatter` read every id, so they return false only if none is out of range.
+/// These two and `scatter` return whether an id may be out of range. The caller then finds it.
 bool gather(const GatherProblem& problem, core::Workspace workspace);
 bool reduce_bags(const BagProblem& problem, core::Workspace workspace);
 void renorm(const RenormProblem& problem, core::Workspace workspace);

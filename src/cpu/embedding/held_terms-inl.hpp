@@ -7,7 +7,7 @@
 #define DLOPS_CPU_EMBEDDING_HELD_TERMS_INL
 #endif
 
-#include "cpu/product/vector-inl.hpp"
+#include "cpu/vector-inl.hpp"
 #include "numerics/embedding.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -16,17 +16,17 @@ inline constexpr int column_fan_in = 8;
 
 /// The trees of `Rows` rows, of which those from `rows` on are +0.
 template <int Rows, class T>
-HWY_INLINE RowVector column_subtrees(const T* from, std::int64_t pitch, int rows, int columns) {
+HWY_INLINE Vector column_subtrees(const T* from, std::int64_t pitch, int rows, int columns) {
   if constexpr (Rows > 1) {
     constexpr int half = Rows / 2;
-    const RowVector upper = column_subtrees<half>(from, pitch, rows, columns);
+    const Vector upper = column_subtrees<half>(from, pitch, rows, columns);
     if (rows <= half) return upper;
     return hn::Add(upper,
                    column_subtrees<half>(from + (half * pitch), pitch, rows - half, columns));
   } else if constexpr (std::is_same_v<T, float>) {
-    return load_front(from, columns);
+    return load_first(from, columns);
   } else {
-    return load_floats(RowTag{}, from);
+    return load_floats(tag, from);
   }
 }
 
@@ -34,21 +34,21 @@ HWY_INLINE RowVector column_subtrees(const T* from, std::int64_t pitch, int rows
 template <class T>
 HWY_NOINLINE void fold_columns(const T* from, std::int64_t pitch, int rows, int columns,
                                PerLine& sums) {
-  for (int next = 0; next < columns; next += row_lanes) {
-    const int left = std::max(0, std::min(next, columns - row_lanes));  // the last may overlap
-    RowVector held[std::bit_width<unsigned>(run_floats / column_fan_in)];
+  for (int next = 0; next < columns; next += lanes) {
+    const int left = std::max(0, std::min(next, columns - lanes));  // the last may overlap
+    Vector held[std::bit_width<unsigned>(run_floats / column_fan_in)];
     unsigned groups = 0;
     for (int top = 0; top < rows; top += column_fan_in) {
-      RowVector sum =
+      Vector sum =
           column_subtrees<column_fan_in>(from + (top * pitch) + left, pitch, rows - top, columns);
       int level = 0;
       for (unsigned carry = groups++; carry % 2 != 0; carry /= 2) sum = hn::Add(held[level++], sum);
       held[level] = sum;
     }
-    RowVector total = hn::Zero(RowTag{});
+    Vector total = hn::Zero(tag);
     for (; groups != 0; groups &= groups - 1)
       total = hn::Add(held[std::countr_zero(groups)], total);
-    hn::StoreU(total, RowTag{}, sums + left);
+    hn::StoreU(total, tag, sums + left);
   }
 }
 

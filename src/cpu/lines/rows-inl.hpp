@@ -8,79 +8,63 @@
 #define DLOPS_CPU_ROWS_INL
 #endif
 
-#include "cpu/floats-inl.hpp"
 #include "cpu/lines/tiling.hpp"
+#include "cpu/vector-inl.hpp"
 #include "numerics/tree.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 
-using RowTag = hn::ScalableTag<float>;
-using RowVector = hn::Vec<RowTag>;
-inline constexpr int row_lanes = static_cast<int>(hn::MaxLanes(RowTag{}));
-
-/// Reads up to `count` floats; the other lanes are +0.
-HWY_INLINE RowVector load_front(const float* from, int count) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  return hn::MaskedLoad(hn::FirstN(RowTag{}, std::min(count, row_lanes)), RowTag{}, from);
-#else  // a masked load may touch memory past the row
-  if (count >= row_lanes) return hn::LoadU(RowTag{}, from);
-  float values[row_lanes];
-  for (int lane = 0; lane < row_lanes; ++lane) values[lane] = lane < count ? from[lane] : 0.0F;
-  return hn::LoadU(RowTag{}, values);
-#endif
-}
-
 enum class Fold : std::uint8_t { sum, largest };
 
 /// Joins neighbours, with those of `front` in the lower half.
 template <Fold How>
-HWY_INLINE RowVector join_pairs(RowVector front, RowVector back) {
+HWY_INLINE Vector join_pairs(Vector front, Vector back) {
 #if HWY_TARGET == HWY_SCALAR
-  const RowVector even = front;
-  const RowVector odd = back;
+  const Vector even = front;
+  const Vector odd = back;
 #else
-  const RowVector even = hn::ConcatEven(RowTag{}, back, front);
-  const RowVector odd = hn::ConcatOdd(RowTag{}, back, front);
+  const Vector even = hn::ConcatEven(tag, back, front);
+  const Vector odd = hn::ConcatOdd(tag, back, front);
 #endif
   return How == Fold::sum ? hn::Add(even, odd) : hn::Max(even, odd);
 }
 
 /// The trees of each `Vectors` neighbouring terms, of which those from `count` on are +0.
 template <int Vectors, bool IsWhole, Fold How = Fold::sum>
-HWY_INLINE RowVector subtrees_of(const float* terms, int count) {
-  if (!IsWhole && count <= 0) return hn::Zero(RowTag{});
+HWY_INLINE Vector subtrees_of(const float* terms, int count) {
+  if (!IsWhole && count <= 0) return hn::Zero(tag);
   if constexpr (Vectors == 1) {
-    return IsWhole ? hn::LoadU(RowTag{}, terms) : load_front(terms, count);
+    return IsWhole ? hn::LoadU(tag, terms) : load_first(terms, count);
   } else {
-    constexpr int half = Vectors / 2 * row_lanes;
+    constexpr int half = Vectors / 2 * lanes;
     return join_pairs<How>(subtrees_of<Vectors / 2, IsWhole, How>(terms, count),
                            subtrees_of<Vectors / 2, IsWhole, How>(terms + half, count - half));
   }
 }
 
 /// A vector whose lanes have the same tree as these terms, which are at most `run_floats`.
-HWY_INLINE RowVector subtrees_of_run(const float* terms, int count) {
-  if (count <= row_lanes) return subtrees_of<1, false>(terms, count);
+HWY_INLINE Vector subtrees_of_run(const float* terms, int count) {
+  if (count <= lanes) return subtrees_of<1, false>(terms, count);
   constexpr int fan_in = 8;
-  constexpr int group = fan_in * row_lanes;
+  constexpr int group = fan_in * lanes;
   alignas(64) float sums[run_floats / fan_in];
   for (; count > group; count = (count + fan_in - 1) / fan_in, terms = sums) {
     for (int first = 0; first < count; first += group) {
       hn::Store(count - first >= group ? subtrees_of<fan_in, true>(terms + first, group)
                                        : subtrees_of<fan_in, false>(terms + first, count - first),
-                RowTag{}, sums + (first / fan_in));
+                tag, sums + (first / fan_in));
     }
   }
-  if (count <= 2 * row_lanes) return subtrees_of<2, false>(terms, count);
-  if (count <= 4 * row_lanes) return subtrees_of<4, false>(terms, count);
+  if (count <= 2 * lanes) return subtrees_of<2, false>(terms, count);
+  if (count <= 4 * lanes) return subtrees_of<4, false>(terms, count);
   return subtrees_of<fan_in, false>(terms, count);
 }
 
 /// Of at most `run_floats` terms.
 HWY_NOINLINE inline float run_tree(const float* terms, int count) {
-  RowVector total = subtrees_of_run(terms, count);
-  for (int left = row_lanes; left > 1; left /= 2) total = join_pairs<Fold::sum>(total, total);
+  Vector total = subtrees_of_run(terms, count);
+  for (int left = lanes; left > 1; left /= 2) total = join_pairs<Fold::sum>(total, total);
   return hn::GetLane(total) + 0.0F;
 }
 
@@ -109,26 +93,25 @@ HWY_NOINLINE inline float row_tree(Source terms, std::int64_t length) {
 }
 
 /// It passes over a NaN in `logits`.
-HWY_INLINE RowVector larger_logits(RowVector so_far, RowVector logits) {
+HWY_INLINE Vector larger_logits(Vector so_far, Vector logits) {
   return hn::IfThenElse(hn::Gt(logits, so_far), logits, so_far);
 }
 
 /// A vector whose largest lane is the largest logit.
-HWY_INLINE RowVector largest_lanes(const float* logits, std::int64_t count) {
-  const RowTag tag;
-  const RowVector lowest = hn::Set(tag, -numerics::infinity);
-  if (count < row_lanes) {
-    const RowVector front = load_front(logits, static_cast<int>(count));
+HWY_INLINE Vector largest_lanes(const float* logits, std::int64_t count) {
+  const Vector lowest = hn::Set(tag, -numerics::infinity);
+  if (count < lanes) {
+    const Vector front = load_first(logits, static_cast<int>(count));
     return larger_logits(lowest, hn::IfThenElse(hn::FirstN(tag, count), front, lowest));
   }
-  RowVector largest = larger_logits(lowest, hn::LoadU(tag, logits + count - row_lanes));
-  for (; count > 4 * row_lanes; count -= 4 * row_lanes, logits += 4 * row_lanes) {
-    RowVector of_four = lowest;  // so that only one step in five waits for the round before
+  Vector largest = larger_logits(lowest, hn::LoadU(tag, logits + count - lanes));
+  for (; count > 4 * lanes; count -= 4 * lanes, logits += 4 * lanes) {
+    Vector of_four = lowest;  // so that only one step in five waits for the round before
     for (int part = 0; part < 4; ++part)
-      of_four = larger_logits(of_four, hn::LoadU(tag, logits + (part * row_lanes)));
+      of_four = larger_logits(of_four, hn::LoadU(tag, logits + (part * lanes)));
     largest = hn::Max(largest, of_four);
   }
-  for (; count > row_lanes; count -= row_lanes, logits += row_lanes)
+  for (; count > lanes; count -= lanes, logits += lanes)
     largest = larger_logits(largest, hn::LoadU(tag, logits));
   return largest;
 }
@@ -141,18 +124,18 @@ HWY_NOINLINE void fold_rows(const float* values, int rows, std::int64_t length, 
     return;
   }
   // Each row becomes one vector, and as many rows as there are lanes share the last steps.
-  constexpr int square = row_lanes * row_lanes;
-  for (int top = 0; top < rows; top += row_lanes) {
-    const int count = std::min(rows - top, row_lanes) * row_lanes;
+  constexpr int square = lanes * lanes;
+  for (int top = 0; top < rows; top += lanes) {
+    const int count = std::min(rows - top, lanes) * lanes;
     alignas(64) float parts[square];
-    for (int first = 0; first < count; first += row_lanes, values += length) {
+    for (int first = 0; first < count; first += lanes, values += length) {
       hn::Store(How == Fold::sum ? subtrees_of_run(values, static_cast<int>(length))
                                  : largest_lanes(values, length),
-                RowTag{}, parts + first);
+                tag, parts + first);
     }
-    const RowVector folded = count == square ? subtrees_of<row_lanes, true, How>(parts, count)
-                                             : subtrees_of<row_lanes, false, How>(parts, count);
-    hn::StoreU(hn::Add(folded, hn::Zero(RowTag{})), RowTag{}, totals + top);
+    const Vector folded = count == square ? subtrees_of<lanes, true, How>(parts, count)
+                                          : subtrees_of<lanes, false, How>(parts, count);
+    hn::StoreU(hn::Add(folded, hn::Zero(tag)), tag, totals + top);
   }
 }
 
@@ -165,10 +148,9 @@ HWY_NOINLINE inline void spread_rows(const float* of_rows, int rows, std::int64_
   const auto width = static_cast<int>(std::min<std::int64_t>(length, run_floats));
   float* at = to;
   for (int row = 0; row < rows; ++row, at += width) {
-    const RowVector value = hn::Set(RowTag{}, of_rows[row]);
-    hn::StoreU(value, RowTag{}, at);
-    for (int done = row_lanes; done < width; done += row_lanes)
-      hn::StoreU(value, RowTag{}, at + done);
+    const Vector value = hn::Set(tag, of_rows[row]);
+    hn::StoreU(value, tag, at);
+    for (int done = lanes; done < width; done += lanes) hn::StoreU(value, tag, at + done);
   }
 }
 

@@ -65,8 +65,8 @@ class Spread {
       spread_rows(of_lines_ + run.line, run.lines, run.positions, values_);
     } else if (run.position == tile_.begin) {
       for (int first = 0; first < run.count(); first += run.lines) {
-        for (int line = 0; line < run.lines; line += row_lanes)
-          hn::StoreU(hn::LoadU(RowTag{}, of_lines_ + line), RowTag{}, values_ + first + line);
+        for (int line = 0; line < run.lines; line += lanes)
+          hn::StoreU(hn::LoadU(tag, of_lines_ + line), tag, values_ + first + line);
       }
     }
     return values_;
@@ -121,7 +121,7 @@ inline void sum_in_place(const numerics::InputLines& lines, const LineTile& tile
 }
 
 inline void sum_lines(const numerics::InputLines& lines, const LineTile& tile, float* sums) {
-  if (tile.across && tile.lines >= row_lanes && lines.steps.inner_axes == 0 &&
+  if (tile.across && tile.lines >= lanes && lines.steps.inner_axes == 0 &&
       lines.starts.stride() == 1 && lines.starts.is_even(tile.first_line, tile.lines))
     return sum_in_place(lines, tile, sums);
   if (!tile.across && lines_in_run(tile.length) == 1 && lines.steps.inner_axes == 0 &&

@@ -199,8 +199,10 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
     for (std::int64_t c = 0; c < problem.classes; ++c)
       weights[(row * problem.classes) + c] = problem.weight(c);
   }
-  for (std::int64_t worker = 0; worker < workers; ++worker)
-    std::fill_n(buffers + (each * worker) + pitch, pitch, 0.0F);
+  parallel_for(pitch < task_elements ? 1 : threads, workers,
+               [&](std::int64_t worker, int /*thread*/) {
+                 std::fill_n(buffers + (each * worker) + pitch, pitch, 0.0F);
+               });
   const float divisor = divisor_of(problem);
   const float scale = problem.reduction.scale(divisor);
   parallel_for(threads, tasks, [&](std::int64_t task, int worker) {

@@ -8,7 +8,7 @@
 #endif
 
 #include "cpu/lstm/panel.hpp"
-#include "cpu/product/vector-inl.hpp"
+#include "cpu/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

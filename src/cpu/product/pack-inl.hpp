@@ -7,7 +7,7 @@
 #define DLOPS_CPU_PRODUCT_PACK_INL
 #endif
 
-#include "cpu/product/vector-inl.hpp"
+#include "cpu/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

@@ -75,7 +75,8 @@ std::int64_t streaming_cycles(const MixedProduct& product) {
          scattering_cycles(product);
 }
 
-/// Changes the plan if `multiply_small` beats it, which it does by starting sooner.
+/// Changes the plan to `multiply_small` where that fits, unless streaming is faster. It starts
+/// sooner than packing.
 bool prefer_small(Plan& plan, const MixedProduct& product) {
   if (product.batch() < plan.threads || product.k == 0 || product.k > numerics::group_terms ||
       std::max(product.m, product.n) > most_small_floats ||

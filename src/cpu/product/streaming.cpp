@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "cpu/product/block.hpp"
-#include "cpu/product/vector-inl.hpp"
+#include "cpu/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {

@@ -213,10 +213,8 @@ void few_ids_gradient(const numerics::TableGradientProblem& problem, const core:
   const FewIds work{problem, IdCheck(problem.lookup.count, names, stream), zeroing,
                     static_cast<int>(positions), static_cast<int>(columns)};
   const auto kernel = for_source(problem, [](auto from) { return few_ids_kernel<from>; });
-  stream.launch(
-      kernel,
-      std::max<std::int64_t>(work.summing_blocks() + work.check.blocks + work.zeroing.tiles(), 1),
-      sort_threads, work);
+  stream.launch(kernel, work.summing_blocks() + work.check.blocks + work.zeroing.tiles(),
+                sort_threads, work);
 }
 
 }  // namespace dlops::cuda

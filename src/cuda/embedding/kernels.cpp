@@ -54,7 +54,9 @@ Kernel<EmbeddingBagForward> few_bags_forward() {
   kernel.refusal = [others = kernel.refusal](const EmbeddingBagForward& op,
                                              const Stream& stream) -> std::string_view {
     const std::int64_t bags = op.y.size(0);
-    if (op.ids.numel() > std::min<std::int64_t>(few_ids, numerics::row_fan_in * bags) ||
+    // Offsets may put all ids in one bag, which is one thread's.
+    const int most_ids = op.offsets.present() ? few_ids / 2 : few_ids;
+    if (op.ids.numel() > std::min<std::int64_t>(most_ids, numerics::row_fan_in * bags) ||
         bags > few_ids / 4 || op.y.numel() > 1 << 16)
       return "it takes only a few short bags";
     return others(op, stream);

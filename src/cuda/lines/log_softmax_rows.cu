@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(max_threads_in_block)
   const float largest = share.largest(x, logits);
   const float log_sum = numerics::log(share.sum([&](int run) {
     if (!Share::holds) logits = share.fetch(x, run, -numerics::infinity);
-    return share.each([&](int i) { return numerics::odds(logits.at[i], largest); });
+    return Share::Values::each([&](int i) { return numerics::odds(logits.at[i], largest); });
   }));
   share.for_each_run([&](int run) {
     if (!Share::holds) logits = share.fetch(x, run);

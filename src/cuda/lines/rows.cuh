@@ -198,19 +198,14 @@ class RowShare {
     return values;
   }
 
-  template <class Value>
-  static __device__ __forceinline__ Values each(const Value& value) {
-    return Values::each(value);
-  }
-
   /// Writes or adds `value(slot)`, which is called for every slot.
   template <class Value>
   __device__ __forceinline__ void put(const numerics::MixedSink& to, int run,
                                       const Value& value) const {
-    Values values = each(value);
+    Values values = Values::each(value);
     if (to.accumulate) {
       const Values old = fetch(to.data, run);
-      values = each([&](int i) { return values.at[i] + old.at[i]; });
+      values = Values::each([&](int i) { return values.at[i] + old.at[i]; });
     }
     numerics::with_float_type(to.data.dtype, [&](auto zero) {
       using Stored = decltype(zero);

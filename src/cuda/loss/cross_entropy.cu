@@ -27,7 +27,8 @@ __global__ void __launch_bounds__(max_threads_in_block)
   const float own_share = counts ? problem.share(1.0F, problem.weight(label)) : 0.0F;
   const auto take_odds = [&](int run) {
     if (!Share::holds) values = share.fetch(logits, run, -numerics::infinity);
-    return values = share.each([&](int i) { return numerics::odds(values.at[i], largest); });
+    return values =
+               Share::Values::each([&](int i) { return numerics::odds(values.at[i], largest); });
   };
   const float sum = share.sum(take_odds);
   if (share.leads && terms != nullptr) {
@@ -69,7 +70,7 @@ __global__ void __launch_bounds__(max_threads_in_block)
   const auto odds = [&](int i) { return numerics::odds(logits.at[i], largest); };
   const float sum = share.sum([&](int run) {
     fetch_logits(run);
-    return share.each(odds);
+    return Values::each(odds);
   });
   const float log_sum = numerics::log(sum);
   const auto surprise = [&](int i) { return numerics::surprise(logits.at[i], largest, log_sum); };
@@ -81,9 +82,10 @@ __global__ void __launch_bounds__(max_threads_in_block)
     const int own = share.offset_of(label, run);
     const Values weights = weights_of(run);
     const Values chances =
-        problem.has_labels ? share.each([&](int i) { return share.offset(i) == own ? 1.0F : 0.0F; })
-                           : share.fetch(problem.probabilities + first, run);
-    return share.each([&](int i) {
+        problem.has_labels
+            ? Values::each([&](int i) { return share.offset(i) == own ? 1.0F : 0.0F; })
+            : share.fetch(problem.probabilities + first, run);
+    return Values::each([&](int i) {
       return share.has(run, i) ? problem.share(chances.at[i], weights.at[i]) : 0.0F;
     });
   };
@@ -92,7 +94,7 @@ __global__ void __launch_bounds__(max_threads_in_block)
     const float term = share.sum([&](int run) {
       fetch_logits(run);
       const Values shares = shares_of(run);
-      return share.each([&](int i) { return numerics::class_loss(shares.at[i], surprise(i)); });
+      return Values::each([&](int i) { return numerics::class_loss(shares.at[i], surprise(i)); });
     });
     if (share.leads) store(terms + share.row, Floats<1>{counts ? term : 0.0F});
   }

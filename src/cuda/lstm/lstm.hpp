@@ -1,6 +1,9 @@
 #pragma once
 
+#include <bit>
+
 #include "core/workspace.hpp"
+#include "cuda/lstm/weight_cut.hpp"
 #include "numerics/lstm.hpp"
 
 namespace dlops::cuda {
@@ -14,8 +17,10 @@ void list_cudnn_kernels(core::KernelList& kernels);
 /// A block for each sample, or past 64 hidden units a cluster. These take no projection.
 namespace lstm::per_sample {
 inline constexpr int cluster_blocks = 8;  ///< at most
-inline constexpr int most_hidden = 256;
-inline int padded_bands(std::int64_t hidden) { return hidden <= 64 ? 1 : (hidden <= 128 ? 2 : 4); }
+inline constexpr int most_hidden = 4 * band_units;
+inline int padded_bands(std::int64_t hidden) {
+  return static_cast<int>(std::bit_ceil<unsigned>(bands_of(hidden)));
+}
 /// A sample's.
 inline int warps_for(std::int64_t hidden) {
   const int bands = padded_bands(hidden);

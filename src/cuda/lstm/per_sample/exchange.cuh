@@ -64,7 +64,7 @@ class Exchange {
     if constexpr (Bands == 1) {
       __syncthreads();
     } else {
-      barrier_of(round_ & 1).wait((round_ >> 1) & 1);
+      barrier_of(round_ & 1).wait_for_cluster((round_ >> 1) & 1);
     }
     const float* const terms = floats_at(chain_ + buffer_offset());
     ++round_;

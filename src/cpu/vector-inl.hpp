@@ -1,10 +1,10 @@
-// Vector helpers for the kernels that multiply and add, compiled once for each target.
+// Helpers for whole vectors of floats, compiled once for each target.
 
-#if defined(DLOPS_CPU_PRODUCT_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef DLOPS_CPU_PRODUCT_VECTOR_INL
-#undef DLOPS_CPU_PRODUCT_VECTOR_INL
+#if defined(DLOPS_CPU_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef DLOPS_CPU_VECTOR_INL
+#undef DLOPS_CPU_VECTOR_INL
 #else
-#define DLOPS_CPU_PRODUCT_VECTOR_INL
+#define DLOPS_CPU_VECTOR_INL
 #endif
 
 #include "cpu/floats-inl.hpp"
