@@ -37,7 +37,7 @@ dlops_join(dlops core.cpp
   core/selection.cpp
   core/settings.cpp
   core/text.cpp
-  DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
+  OPTIONS ${dlops_cold_code} DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
 dlops_join(dlops runtime.cpp
   runtime/arena.cpp
   runtime/event.cpp
@@ -61,7 +61,8 @@ dlops_join(dlops runtime.cpp
   tuning/lstm_trial.cpp
   tuning/problem.cpp
   tuning/stand_in.cpp
-  tuning/trial_buffer.cpp)
+  tuning/trial_buffer.cpp
+  OPTIONS ${dlops_cold_code})
 
 # A minor release may append a field to an op, after which programs need a rebuild.
 set_target_properties(dlops PROPERTIES
@@ -77,10 +78,8 @@ target_link_libraries(dlops PRIVATE fmt::fmt nlohmann_json::nlohmann_json
 target_link_options(dlops PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
 dlops_compile_options(dlops)
 # Optimising spdlog and the JSON library would take half a minute, and they hardly run.
-set_source_files_properties(tuning/file.cpp PROPERTIES COMPILE_OPTIONS -O0)
-if(DLOPS_SANITIZE)
-  set_source_files_properties(core/log.cpp PROPERTIES COMPILE_OPTIONS -O0)
-endif()
+set_source_files_properties(tuning/file.cpp PROPERTIES COMPILE_OPTIONS "${dlops_unoptimized}")
+set_source_files_properties(core/log.cpp PROPERTIES COMPILE_OPTIONS "${dlops_cold_code}")
 # GCC on x86 clears small structs with `rep stos`, which would take a third of a small call's time.
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-mstringop-strategy=libcall DLOPS_HAS_STRINGOP_STRATEGY)

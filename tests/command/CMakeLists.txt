@@ -27,3 +27,4 @@ foreach(case IN LISTS cases)
     TIMEOUT 600)
 endforeach()
 set_tests_properties(command.Gpu PROPERTIES RESOURCE_LOCK gpu)
+set_tests_properties(command.Faults PROPERTIES COST 100)  # so that the longest starts first

@@ -40,7 +40,7 @@ Kernel<Op> few_ids_backward() {
       if (op.grad_y.size(0) > few_ids) return "it takes at most 2,048 bags";
     }
     // Each block that zeroes reads all ids.
-    if (op.ids.numel() > few_ids || op.ids.numel() * op.grad_weight.size(1) > 1 << 19 ||
+    if (op.ids.numel() > few_ids || op.ids.numel() * op.grad_weight.size(1) > 1 << 18 ||
         (!op.grad_weight.accumulate && op.grad_weight.numel() > 1 << 23))
       return "it takes only small problems";
     return others(op, stream);
