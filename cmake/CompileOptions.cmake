@@ -1,14 +1,3 @@
-# For code that takes longer to optimise than to run, and for code that does so only when it is
-# instrumented. g++ compiles AddressSanitizer's checks sooner as calls.
-set(dlops_unoptimized -O0)
-set(dlops_cold_code "")
-if(DLOPS_SANITIZE)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    list(APPEND dlops_unoptimized --param=asan-instrumentation-with-call-threshold=0)
-  endif()
-  set(dlops_cold_code ${dlops_unoptimized})
-endif()
-
 # The flags of every target in this project. They come after a parent project's, and so undo a
 # -ffast-math there: Safe's bits depend on them.
 function(dlops_compile_options target)

@@ -12,8 +12,7 @@ target_include_directories(dlops_example_support PUBLIC "${CMAKE_CURRENT_SOURCE_
 target_link_libraries(dlops_example_support PUBLIC dlops::dlops PRIVATE CLI11::CLI11 ZLIB::ZLIB)
 dlops_compile_options(dlops_example_support)
 # Optimising CLI11 and JSON takes several times as long as compiling them, and they hardly run.
-set_source_files_properties(common/flags.cpp lm/safetensors.cpp
-  PROPERTIES COMPILE_OPTIONS "${dlops_unoptimized}")
+set_source_files_properties(common/flags.cpp lm/safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(train_mlp train_mlp.cpp)
 target_link_libraries(train_mlp PRIVATE dlops_example_models dlops_example_support fmt::fmt-header-only)
@@ -26,5 +25,9 @@ target_link_libraries(train_lm PRIVATE
 dlops_compile_options(train_lm)
 
 # The library does the work, and optimising fmt is slow, the more so when it is instrumented.
-target_compile_options(train_mlp PRIVATE -O1 ${dlops_cold_code})
-target_compile_options(train_lm PRIVATE -O1 ${dlops_cold_code})
+set(optimization -O1)
+if(DLOPS_SANITIZE)
+  set(optimization -O0)
+endif()
+target_compile_options(train_mlp PRIVATE ${optimization})
+target_compile_options(train_lm PRIVATE ${optimization})

@@ -5,6 +5,7 @@ example_packages=(g++ cmake ninja-build libfmt-dev libspdlog-dev libhwy-dev libc
   nlohmann-json3-dev zlib1g-dev dataset-fashion-mnist)
 test_packages=("${example_packages[@]}" catch2 libdlpack-dev ccache python3-dev python3-venv)
 lint_packages=(git clang-format-19 clang-tidy-22 libomp-22-dev shellcheck python3-venv)
+sanitizer_packages=(clang-22 libclang-rt-22-dev libomp-22-dev)
 packaging_packages=(dpkg-dev file)
 clang_packages=("${test_packages[@]}" clang-22 libomp-22-dev)
 aarch64_packages=(cmake ninja-build g++-aarch64-linux-gnu qemu-user)

@@ -1,3 +1,9 @@
+# For code that takes far longer to optimise than to run, once it is instrumented.
+set(cold_code "")
+if(DLOPS_SANITIZE)
+  set(cold_code -O0)
+endif()
+
 # Always shared, so that a program that links dlops sees none of its dependencies.
 add_library(dlops SHARED core/log.cpp tuning/file.cpp)
 add_library(dlops::dlops ALIAS dlops)
@@ -37,7 +43,7 @@ dlops_join(dlops core.cpp
   core/selection.cpp
   core/settings.cpp
   core/text.cpp
-  OPTIONS ${dlops_cold_code} DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
+  OPTIONS ${cold_code} DEFINITIONS DLOPS_VERSION="${PROJECT_VERSION}")
 dlops_join(dlops runtime.cpp
   runtime/arena.cpp
   runtime/event.cpp
@@ -62,7 +68,7 @@ dlops_join(dlops runtime.cpp
   tuning/problem.cpp
   tuning/stand_in.cpp
   tuning/trial_buffer.cpp
-  OPTIONS ${dlops_cold_code})
+  OPTIONS ${cold_code})
 
 # A minor release may append a field to an op, after which programs need a rebuild.
 set_target_properties(dlops PROPERTIES
@@ -78,8 +84,8 @@ target_link_libraries(dlops PRIVATE fmt::fmt nlohmann_json::nlohmann_json
 target_link_options(dlops PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
 dlops_compile_options(dlops)
 # Optimising spdlog and the JSON library would take half a minute, and they hardly run.
-set_source_files_properties(tuning/file.cpp PROPERTIES COMPILE_OPTIONS "${dlops_unoptimized}")
-set_source_files_properties(core/log.cpp PROPERTIES COMPILE_OPTIONS "${dlops_cold_code}")
+set_source_files_properties(tuning/file.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(core/log.cpp PROPERTIES COMPILE_OPTIONS "${cold_code}")
 # GCC on x86 clears small structs with `rep stos`, which would take a third of a small call's time.
 include(CheckCXXCompilerFlag)
 check_cxx_compiler_flag(-mstringop-strategy=libcall DLOPS_HAS_STRINGOP_STRATEGY)

@@ -136,7 +136,7 @@ dlops_join(dlops_tests sizes.cpp
   sizes/huge_lines_test.cpp
   sizes/huge_product_test.cpp
   sizes/limit_test.cpp)
-dlops_test_target(dlops_tests "${dlops_unoptimized}")
+dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops dlpack::dlpack)
 if(DLOPS_HAS_CUDA)
   set(gpu_tests

@@ -3,8 +3,7 @@ dlops_require(CLI11 libcli11-dev CONFIG)
 # The whole command, which the tests also link with faults of their own.
 add_library(dlops_command_objects OBJECT stage.cpp)
 # The library does the work. Only stage.cpp has loops over elements.
-dlops_join(dlops_command_objects all.cpp info.cpp main.cpp problems.cpp selftest.cpp
-  OPTIONS ${dlops_unoptimized})
+dlops_join(dlops_command_objects all.cpp info.cpp main.cpp problems.cpp selftest.cpp OPTIONS -O0)
 target_link_libraries(dlops_command_objects
   PUBLIC dlops::dlops PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 dlops_compile_options(dlops_command_objects)
