@@ -23,6 +23,8 @@ constexpr std::int64_t max_split_outputs = 1 << 17;
 /// What it costs to bring in an element of b and of a, in multiply-adds.
 constexpr double b_cost = 48;
 constexpr double a_cost = 24;
+/// And to start a row of c, whose end's cache lines two threads' prefetchers fight over.
+constexpr double row_cost = 16384;
 constexpr double replay_cost = 8;  ///< of a multiply-add in Hopper's arithmetic
 
 bool can_stream(std::int64_t rows, const Operand& b) {
@@ -141,6 +143,7 @@ Plan plan_product(const MixedProduct& product, DType replayed, int threads) {
   const std::int64_t copies = product.batch() * (plan.splits_groups ? plan.groups : 1);
   const std::int64_t most_column_blocks =
       std::min(fewest_column_blocks + threads, ceil_div(n, block_column_unit));
+  const double each_row = a_cost + (row_cost / static_cast<double>(product.k + 8));
   double best_cost = std::numeric_limits<double>::infinity();
   Plan candidate = plan;
   for (std::int64_t column_blocks = fewest_column_blocks; column_blocks <= most_column_blocks;
@@ -153,7 +156,7 @@ Plan plan_product(const MixedProduct& product, DType replayed, int threads) {
           ceil_div(copies * candidate.row_blocks * candidate.column_blocks, threads);
       const double cost = static_cast<double>(rounds) *
                           (static_cast<double>(candidate.block_rows) + b_cost) *
-                          (static_cast<double>(candidate.block_columns) + a_cost);
+                          (static_cast<double>(candidate.block_columns) + each_row);
       if (cost < best_cost) {
         best_cost = cost;
         plan = candidate;
