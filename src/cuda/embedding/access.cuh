@@ -52,6 +52,12 @@ auto for_vector_width(int vector, const Choose& choose) {
   return choose(std::integral_constant<int, 1>{});
 }
 
+/// Where the last bag ends, or 0 if that is out of range.
+__device__ __forceinline__ int end_of(const numerics::Bags& bags) {
+  const std::int64_t end = bags.begin(bags.count);
+  return end >= 0 && end <= bags.ids ? static_cast<int>(end) : 0;
+}
+
 /// Has all the loads in flight together, which a branch around each would prevent.
 template <int Count>
 __device__ __forceinline__ void load_ids(const numerics::Integers& ids,

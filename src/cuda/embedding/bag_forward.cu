@@ -76,11 +76,11 @@ __device__ __forceinline__ void for_each_member(const BagProblem& problem, Run c
 template <int Width, bool IsMax>
 using BagState = std::conditional_t<IsMax, RowMaxima<Width>, RowSum<Width>>;
 
-/// Of the chain that starts at `begin`. It counts the members on.
-template <int Width, bool IsMax>
+/// Of the chain that starts at `begin`. It calls `count()` for each member.
+template <int Width, bool IsMax, class Count>
 __device__ __forceinline__ BagState<Width, IsMax> reduce_chain(const BagProblem& problem, Run ids,
                                                                int begin, int column,
-                                                               int& members) {
+                                                               const Count& count) {
   BagState<Width, IsMax> state{};
   if constexpr (IsMax) {
 #pragma unroll
@@ -89,7 +89,7 @@ __device__ __forceinline__ BagState<Width, IsMax> reduce_chain(const BagProblem&
   for_each_member<Width>(problem, {begin, min(begin + row_fan_in, ids.end)}, column,
                          [&]([[maybe_unused]] int position, [[maybe_unused]] float factor,
                              const Floats<Width>& values) {
-                           ++members;
+                           count();
                            if constexpr (IsMax) {
 #pragma unroll
                              for (int i = 0; i < Width; ++i) state.offer(i, values.at[i], position);
@@ -134,8 +134,7 @@ __global__ void __launch_bounds__(bag_threads, 6)
   const int begin = is_later ? ids.chain_from(window_begin) : ids.begin;
   if (is_later && (begin == ids.begin || begin >= ids.end)) return;
 
-  int in_chain = 0;
-  auto state = reduce_chain<Width, IsMax>(problem, ids, begin, column, in_chain);
+  auto state = reduce_chain<Width, IsMax>(problem, ids, begin, column, [] {});
   if (ids.is_long()) {
     partials.put(ids, begin, lane, state);
     if (!partials.climb(ids, begin, lane, state)) return;
@@ -152,7 +151,7 @@ __global__ void __launch_bounds__(bag_threads, 6)
   admit_next_kernel();
   const numerics::Bags& bags = problem.bags;
   if (blockIdx.x < static_cast<unsigned>(check.blocks)) {
-    check.run(static_cast<int>(blockIdx.x), problem.lookup, end_of(bags), &bags, [](bool) {});
+    check.run(static_cast<int>(blockIdx.x), problem.lookup, bags);
     return;
   }
   const int covered = find_covered(bags);
@@ -166,7 +165,7 @@ __global__ void __launch_bounds__(bag_threads, 6)
   BagState<1, IsMax> state;
 #pragma unroll 1
   for (int begin = ids.begin; begin == ids.begin || begin < ids.end; begin += row_fan_in) {
-    const auto chain = reduce_chain<1, IsMax>(problem, ids, begin, column, members);
+    const auto chain = reduce_chain<1, IsMax>(problem, ids, begin, column, [&] { ++members; });
     if (begin == ids.begin) {
       state = chain;
     } else {

@@ -10,12 +10,6 @@ struct alignas(8) BagTerm {
   float factor;
 };
 
-/// Where the last bag ends, or 0 if that is out of range.
-__device__ __forceinline__ int end_of(const numerics::Bags& bags) {
-  const std::int64_t end = bags.begin(bags.count);
-  return end >= 0 && end <= bags.ids ? static_cast<int>(end) : 0;
-}
-
 /// A BagIndex's `covered`, for so few offsets that each block can check them. The whole block calls
 /// it.
 __device__ __forceinline__ int find_covered(const numerics::Bags& bags) {

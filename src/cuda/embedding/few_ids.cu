@@ -23,51 +23,45 @@ struct FewIds {
   [[nodiscard]] DLOPS_SHARED int summing_blocks() const { return position_blocks * column_blocks; }
 };
 
-/// The block's runs, at the places that a sort would give them.
+/// The block's runs, one after another in any order.
 struct Listing {
+  int taken;
   Run runs[sort_warps];
   std::uint16_t positions[few_ids];
   BagTerm bag_terms[few_ids];
 };
 
-/// Empty unless `position` is its row's first. The whole warp calls it.
+/// Empty unless `position` is its row's first. The whole warp calls it, and each lane searches a
+/// stretch of the ids.
 __device__ __forceinline__ Run list_run(const uint4* quads, int size, int position,
-                                        std::uint16_t* positions) {
+                                        Listing& listing) {
   const auto* const rows = reinterpret_cast<const std::uint32_t*>(quads);
   if (position >= size || rows[position] == no_row) return {0, 0};
   const std::uint32_t row = rows[position];
-  // Two counts in one word: of the smaller rows, and of the same one.
-  constexpr int bits = 12;
-  static_assert(few_ids < 1 << bits);
-  unsigned counts = 0;
-  bool came_earlier = false;
+  static_assert(few_ids <= 64 * warp_threads, "a bit for each id of a stretch");
+  const int stretch = (size + (4 * warp_threads) - 1) / (4 * warp_threads);
+  const int first = 4 * lane_index() * stretch;
+  // Where the stretches start in the same banks, the lanes go round them from different places.
+  int index = stretch % 2 == 0 ? lane_index() % stretch : 0;
+  std::uint64_t matches = 0;
 #pragma unroll 4
-  for (int first = 4 * lane_index(); first < size; first += 4 * warp_threads) {
-    const uint4 quad = quads[first / 4];
-    int other_position = first;
-    for (const std::uint32_t other : {quad.x, quad.y, quad.z, quad.w}) {
-      counts += other < row ? 1 : (other == row ? 1 << bits : 0);
-      came_earlier |= other == row && other_position < position;
-      ++other_position;
-    }
+  for (int i = 0; i < stretch; ++i, index = index + 1 < stretch ? index + 1 : 0) {
+    if (first + (4 * index) >= size) continue;
+    const uint4 quad = quads[(first / 4) + index];
+    const std::uint64_t found = (quad.x == row ? 1 : 0) | (quad.y == row ? 2 : 0) |
+                                (quad.z == row ? 4 : 0) | (quad.w == row ? 8 : 0);
+    matches |= found << (4 * index);
   }
-  if (__any_sync(whole_warp, came_earlier ? 1 : 0) != 0) return {0, 0};
-  counts = __shfl_sync(whole_warp, inclusive_warp_sum(static_cast<int>(counts)), warp_threads - 1);
-  const auto begin = static_cast<int>(counts % (1 << bits));
-  const Run run{begin, begin + static_cast<int>(counts >> bits)};
+  const auto first_match = [&] { return first + __ffsll(static_cast<long long>(matches)) - 1; };
+  if (__any_sync(whole_warp, matches != 0 && first_match() < position ? 1 : 0) != 0) return {0, 0};
 
-  constexpr int batch = 4;
-  for (int next = begin, first = position; next < run.end; first += batch * warp_threads) {
-#pragma unroll
-    for (int i = 0; i < batch; ++i) {
-      const int other = first + (i * warp_threads) + lane_index();
-      const bool is_term = other < size && rows[other] == row;
-      const unsigned terms = __ballot_sync(whole_warp, is_term ? 1 : 0);
-      if (is_term) positions[next + __popc(terms & earlier_lanes())] = other;
-      next += __popc(terms);
-    }
-  }
-  return run;
+  const int through = inclusive_warp_sum(__popcll(matches));
+  const int terms = __shfl_sync(whole_warp, through, warp_threads - 1);
+  const int begin =
+      __shfl_sync(whole_warp, lane_index() == 0 ? atomicAdd(&listing.taken, terms) : 0, 0);
+  for (int next = begin + through - __popcll(matches); matches != 0; matches &= matches - 1)
+    listing.positions[next++] = first_match();
+  return {begin, begin + terms};
 }
 
 template <Source From, int Count>
@@ -105,7 +99,9 @@ __device__ __forceinline__ void sum_runs(const FewIds& work, const uint4* quads,
   const numerics::TableGradientProblem& problem = work.problem;
   // Frequent rows are met early, so neighbouring positions go to different blocks.
   const int position = (warp_index() * work.position_blocks) + (block % work.position_blocks);
-  const Run own = list_run(quads, size, position, listing.positions);
+  if (threadIdx.x == 0) listing.taken = 0;
+  __syncthreads();  // for the ids too
+  const Run own = list_run(quads, size, position, listing);
   if (lane_index() == 0) listing.runs[warp_index()] = own;
   if constexpr (From != Source::ids) {
     __syncwarp();
@@ -174,7 +170,7 @@ __global__ void __launch_bounds__(sort_threads, 1)
     if (From == Source::ids) {
       work.check.run(later, lookup);
     } else {
-      work.check.run(later, lookup, end_of(work.problem.bags), &work.problem.bags, [](bool) {});
+      work.check.run(later, lookup, work.problem.bags);
     }
     return;
   }
@@ -182,7 +178,6 @@ __global__ void __launch_bounds__(sort_threads, 1)
       From == Source::ids ? static_cast<int>(lookup.count) : find_covered(work.problem.bags);
   stage_rows(lookup, size, rows);
   if (later < 0) {
-    __syncthreads();
     sum_runs<From>(work, quads, size, static_cast<int>(blockIdx.x));
     return;
   }

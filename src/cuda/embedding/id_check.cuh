@@ -70,6 +70,11 @@ struct IdCheck {
     run(block, lookup, static_cast<int>(lookup.count), nullptr, [](bool) {});
   }
 
+  __device__ __forceinline__ void run(int block, const numerics::Lookup& lookup,
+                                      const numerics::Bags& bags) const {
+    run(block, lookup, end_of(bags), &bags, [](bool) {});
+  }
+
   const core::IndexNames* names = nullptr;
   ErrorRecord error{};
   unsigned* counters = nullptr;

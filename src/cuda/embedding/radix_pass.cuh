@@ -137,8 +137,10 @@ struct RadixPass {
   }
 
   /// Moves a tile. `place` is where the terms with the thread's digit go, and is advanced past
-  /// them.
-  __device__ __forceinline__ void scatter(const Tile& tile, int rounds, int& place) const {
+  /// them. It calls `placed(place, digit)` for each.
+  template <class Placed>
+  __device__ __forceinline__ void scatter(const Tile& tile, int rounds, int& place,
+                                          const Placed& placed) const {
     __shared__ union {
       int next[sort_warps][sort_threads];
       numerics::Occurrence ordered[tile_terms];
@@ -196,7 +198,9 @@ struct RadixPass {
 #pragma unroll 4
     for (int i = thread_index(); i < in_tile.total; i += sort_threads) {
       const numerics::Occurrence term = memory.ordered[i];
-      to[i + shifts[digit(term.row)]] = term;
+      const int own = digit(term.row);
+      to[i + shifts[own]] = term;
+      placed(i + shifts[own], own);
     }
   }
 };

@@ -1,5 +1,5 @@
 // Few ids are ranked in one kernel. More take two kernels for each digit and two to find the runs,
-// so that no block ever waits for another.
+// so that no block ever waits for another. Where rows have one digit, its counts give the runs.
 
 #include <bit>
 
@@ -34,6 +34,10 @@ struct Sort {
   int passes;
   int digit_bits;
 
+  [[nodiscard]] DLOPS_SHARED bool has_run_for_each_digit() const {
+    return passes == 1 && sparse.count == nullptr;
+  }
+
   /// How many a pass reads.
   [[nodiscard]] __device__ int size_before(int pass) const {
     if (pass > 0) return sorted.totals->terms;
@@ -65,11 +69,22 @@ int tidying_blocks(const SortChores& chores) {
 __device__ __forceinline__ void scatter_chunk(const Sort& sort, int index, int chunk) {
   const RadixPass pass = sort.radix_pass(index, chunk, sort.size_before(index));
   BlockSums next = pass.first_place(chunk, sort.chunks, sort.counts);
-  if (index == 0 && chunk == 0 && threadIdx.x == 0) sort.sorted.totals->terms = next.total;
+  const SortedIds& sorted = sort.sorted;
+  if (index == 0 && chunk == 0 && threadIdx.x == 0) sorted.totals->terms = next.total;
+  const bool notes_runs = sort.has_run_for_each_digit();
+  if (notes_runs && chunk == 0) {
+    if (thread_index() < pass.digits()) sorted.starts[thread_index()] = next.before;
+    if (threadIdx.x == 0) {
+      sorted.starts[pass.digits()] = next.total;
+      sorted.totals->runs = pass.digits();
+    }
+  }
   for (int first = pass.begin; first < pass.end; first += tile_terms) {
     RadixPass::Tile tile;
     const int rounds = pass.load_tile(first, tile);
-    pass.scatter(tile, rounds, next.before);
+    pass.scatter(tile, rounds, next.before, [&](int term, int digit) {
+      if (notes_runs) sorted.note_run(term, digit);
+    });
   }
 }
 
@@ -118,7 +133,7 @@ Sort plan(const SortRequest& request, core::Workspace& workspace) {
           .sparse = request.sparse,
           .sorted = {.terms = workspace.take<Occurrence>(ids),
                      .spare = workspace.take<Occurrence>(ids),
-                     .starts = workspace.take<int>(ids + 1),
+                     .starts = workspace.take<int>(std::max<std::int64_t>(ids, sort_threads) + 1),
                      .window_runs = workspace.take<int>(most_windows(ids)),
                      .totals = workspace.take<SortedIds::Totals>(1),
                      .window_terms = request.window_terms,
@@ -157,6 +172,10 @@ SortedIds sort_ids(const SortRequest& request, SortChores& chores, core::Workspa
     for (int pass = 0; pass < sort.passes; ++pass) {
       launch(sort_kernel<Phase::count_digits>, pass, pass == 0 ? tidying : 0);
       launch(sort_kernel<Phase::scatter>, pass, 0);
+    }
+    if (sort.has_run_for_each_digit()) {
+      sort.sorted.most_runs = 1 << sort.digit_bits;
+      return sort.sorted;
     }
   }
   launch(sort_kernel<Phase::count_runs>, 0, 0);

@@ -57,7 +57,7 @@ struct Window {
 /// Terms from `first` on, with the last one repeated past `end`.
 template <int Width, Source From>
 struct Batch {
-  static constexpr int size = 8;
+  static constexpr int size = Width == 1 && From == Source::ids ? 16 : 8;
 
   float factors[size];
   Floats<Width> values[size];
