@@ -31,6 +31,17 @@ struct Listing {
   BagTerm bag_terms[few_ids];
 };
 
+/// Copies the first `size` ids, padded with `no_row`.
+__device__ __forceinline__ void stage_rows(const numerics::Lookup& lookup, int size,
+                                           std::uint32_t* rows) {
+  if (size == 0) return;
+  std::uint32_t own[few_ids / sort_threads];
+  load_term_rows(lookup, thread_index(), size, own);
+#pragma unroll
+  for (int i = 0; i < few_ids / sort_threads; ++i)
+    rows[thread_index() + (i * sort_threads)] = own[i];
+}
+
 /// Empty unless `position` is its row's first. The whole warp calls it, and each lane searches a
 /// stretch of the ids.
 __device__ __forceinline__ Run list_run(const uint4* quads, int size, int position,

@@ -16,12 +16,10 @@ using numerics::Occurrence;
 /// Every block reads the counts of all chunks.
 constexpr int most_chunks = 144;
 constexpr std::int64_t least_chunk_terms = 1024;
-/// Ranking compares every pair of ids. Past this many for each multiprocessor, digits are faster.
-constexpr std::int64_t most_ranked_pairs = 1 << 19;
+/// In ranking, every block reads all ids. Past this many, a single digit is faster.
+constexpr std::int64_t most_ranked_for_one_digit = 8192;
 /// What a multiprocessor can zero in the time that ranking takes anyway.
-constexpr std::int64_t zeroed_while_ranking(std::int64_t ids) {
-  return 100 * std::max<std::int64_t>(ids, 1000);
-}
+constexpr std::int64_t zeroed_while_ranking(std::int64_t ids) { return 100'000 + (8 * ids); }
 
 struct Sort {
   numerics::Lookup lookup;
@@ -33,6 +31,7 @@ struct Sort {
   int chunk_terms;
   int passes;
   int digit_bits;
+  int key_levels;  ///< for ranking: enough keys that no multiprocessor gets two blocks
 
   [[nodiscard]] DLOPS_SHARED bool has_run_for_each_digit() const {
     return passes == 1 && sparse.count == nullptr;
@@ -104,7 +103,7 @@ __global__ void __launch_bounds__(sort_threads, 2)
       if (chores.check.blocks > 0) chores.check.run(block, sort.lookup);
     }
   } else if constexpr (Does == Phase::rank) {
-    rank_ids(sort.lookup, sort.size_before(0), chunk, sort.sorted);
+    rank_ids(sort.lookup, sort.size_before(0), chunk, sort.key_levels, sort.sorted);
   } else if constexpr (Does == Phase::count_digits) {
     sort.radix_pass(pass, chunk, sort.size_before(pass)).count(chunk, sort.counts);
   } else if constexpr (Does == Phase::scatter) {
@@ -124,7 +123,9 @@ Sort plan(const SortRequest& request, core::Workspace& workspace) {
   const auto passes = static_cast<int>(ceil_div(bits, most_digit_bits));
   const int digit_bits = std::max(static_cast<int>(ceil_div(bits, passes)), least_digit_bits);
 
-  const int blocks = std::min(stream_of(workspace).gpu.multiprocessors, most_chunks);
+  const int multiprocessors = stream_of(workspace).gpu.multiprocessors;
+  const auto keys = std::max<std::uint64_t>(ceil_div(ids, multiprocessors), warp_threads);
+  const int blocks = std::min(multiprocessors, most_chunks);
   const std::int64_t chunk_terms =
       numerics::round_up(std::max(ceil_div(ids, blocks), least_chunk_terms), sort_threads);
   const std::int64_t chunks = std::max<std::int64_t>(ceil_div(ids, chunk_terms), 1);
@@ -142,7 +143,8 @@ Sort plan(const SortRequest& request, core::Workspace& workspace) {
           .chunks = static_cast<int>(chunks),
           .chunk_terms = static_cast<int>(chunk_terms),
           .passes = passes,
-          .digit_bits = digit_bits};
+          .digit_bits = digit_bits,
+          .key_levels = static_cast<int>(std::bit_width(keys - 1))};
 }
 
 }  // namespace
@@ -158,8 +160,9 @@ SortedIds sort_ids(const SortRequest& request, SortChores& chores, core::Workspa
                   chores);
   };
   const int tidying = tidying_blocks(chores);
-  if (ids <= most_ranked_ids && ids * ids <= most_ranked_pairs * multiprocessors) {
-    const auto ranking = static_cast<int>(std::max<std::int64_t>(ceil_div(ids, warp_threads), 1));
+  if (sort.key_levels <= most_key_levels && (sort.passes > 1 || ids <= most_ranked_for_one_digit)) {
+    const auto ranking =
+        static_cast<int>(std::max<std::int64_t>(ceil_div(ids, 1 << sort.key_levels), 1));
     const SortChores own{chores.check, chores.tallies,
                          chores.zeroing.split_off(zeroed_while_ranking(ids) * multiprocessors)};
     stream.launch(sort_kernel<Phase::rank>, ranking + tidying + own.zeroing.tiles(), sort_threads,
