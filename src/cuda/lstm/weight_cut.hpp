@@ -9,6 +9,8 @@ namespace dlops::cuda::lstm {
 using numerics::gate_count;
 
 inline constexpr int chain_terms = numerics::recurrent_chain_terms;
+/// In shared memory. The padding puts the chains that a warp reads in different banks.
+inline constexpr int chain_pitch = chain_terms + 4;
 /// A thread holds one chain of this many neighbouring columns.
 inline constexpr int thread_columns = 2;
 /// A band is this many neighbouring units.

@@ -85,12 +85,7 @@ struct Backward {
 }  // namespace
 
 void backward(const numerics::BackwardRecurrence& problem, core::Workspace workspace) {
-  const int bands = padded_bands(problem.hidden);
-  if (bands == 1) {
-    try_walk<Backward<1>>(problem, workspace);
-  } else if (!(bands == 2 ? try_walk<Backward<2>> : try_walk<Backward<4>>)(problem, workspace)) {
-    stepwise::backward(problem, workspace);
-  }
+  if (!try_walk<Backward>(problem, workspace)) stepwise::backward(problem, workspace);
 }
 
 }  // namespace dlops::cuda::lstm::per_sample

@@ -9,8 +9,8 @@
 
 namespace dlops::cuda::lstm::per_sample {
 
-/// The padding puts the chains in different banks.
-inline constexpr int chain_pitch = chain_terms + 4;
+template <int Bands>
+inline constexpr int unit_lanes = gate_count * Bands;
 
 /// For units with `Width` terms each. With one band it stays within the block. With more, each of a
 /// unit's lanes writes to one block of the cluster, whose barrier counts the bytes.
@@ -50,11 +50,11 @@ class Exchange {
       if (thread_index() % gate_count == 0) store(floats_at(place), terms);
     } else {
       const Barrier arrival = barrier_of(round_ & 1);
-      if (thread_index() % unit_lanes < blocks_)
+      if (thread_index() % unit_lanes<Bands> < blocks_)
         send(place + to_receiver_, terms, arrival.address + to_receiver_);
       if (thread_index() == 0) {
-        arrival.arrive_expecting(static_cast<int>(blockDim.x) / unit_lanes * blocks_ * Width *
-                                 float_bytes);
+        arrival.arrive_expecting(static_cast<int>(blockDim.x) / unit_lanes<Bands> * blocks_ *
+                                 Width * float_bytes);
       }
     }
   }
@@ -78,7 +78,6 @@ class Exchange {
   }
 
  private:
-  static constexpr int unit_lanes = gate_count * Bands;
   static constexpr int buffer_floats = Bands * Width * chain_pitch;
 
   [[nodiscard]] __device__ unsigned buffer_offset() const {

@@ -107,12 +107,10 @@ struct Forward {
 }  // namespace
 
 void forward(const numerics::ForwardRecurrence& problem, core::Workspace workspace) {
-  const int bands = padded_bands(problem.hidden);
-  if (bands == 1) {
-    constexpr int half = chain_terms / 2;
-    (problem.hidden <= half ? try_walk<Forward<1, half>> : try_walk<Forward<1>>)(problem,
-                                                                                 workspace);
-  } else if (!(bands == 2 ? try_walk<Forward<2>> : try_walk<Forward<4>>)(problem, workspace)) {
+  constexpr int half = chain_terms / 2;
+  if (problem.hidden <= half) {
+    try_launch<Forward<1, half>>(problem, workspace);
+  } else if (!try_walk<Forward>(problem, workspace)) {
     stepwise::forward(problem, workspace);
   }
 }

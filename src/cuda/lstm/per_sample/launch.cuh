@@ -36,13 +36,12 @@ struct Launch {
 /// What a thread of this block works on. The grid is samples' blocks by directions.
 template <int Bands>
 struct Seat {
-  static constexpr int unit_lanes = gate_count * Bands;
-
   __device__ Seat(int thread, std::int64_t hidden, int bits)
       : block_bits(Bands == 1 ? 0 : bits),
-        lane(thread % unit_lanes),
+        lane(thread % unit_lanes<Bands>),
         gate(thread % gate_count),
-        unit((static_cast<int>((blockIdx.x & (blocks() - 1)) * blockDim.x) + thread) / unit_lanes),
+        unit((static_cast<int>((blockIdx.x & (blocks() - 1)) * blockDim.x) + thread) /
+             unit_lanes<Bands>),
         exists(unit < hidden),
         read_unit(min(unit, static_cast<int>(hidden) - 1)),
         column((gate * static_cast<int>(hidden)) + read_unit) {}
@@ -55,7 +54,8 @@ struct Seat {
   template <int Apart>
   static __device__ __forceinline__ float total_of(float sum) {
 #pragma unroll
-    for (int bit = Apart; bit < unit_lanes; bit *= 2) sum += __shfl_xor_sync(whole_warp, sum, bit);
+    for (int bit = Apart; bit < unit_lanes<Bands>; bit *= 2)
+      sum += __shfl_xor_sync(whole_warp, sum, bit);
     return sum + 0.0F;
   }
 
@@ -99,10 +99,9 @@ inline int blocks_for(std::int64_t hidden, std::int64_t samples, const Gpu& gpu)
   return blocks;
 }
 
-/// False while sizing, and if the stream has too few multiprocessors for a cluster.
 template <class Pass>
-bool try_walk(const typename Pass::Problem& problem, const core::Workspace& workspace) {
-  if (workspace.sizing()) return false;
+bool try_launch(const typename Pass::Problem& problem, const core::Workspace& workspace) {
+  if (workspace.sizing()) return Pass::bands == 1;
   const CudaStream& stream = stream_of(workspace);
   const int blocks =
       blocks_for(problem.hidden, problem.batch.samples * problem.direction_count, stream.gpu);
@@ -119,6 +118,15 @@ bool try_walk(const typename Pass::Problem& problem, const core::Workspace& work
     return stream.launch_clusters(kernel, grid, blocks, threads, arguments);
   stream.launch(kernel, grid, threads, 0, arguments);
   return true;
+}
+
+/// False if the stream has too few multiprocessors for a cluster. Only the launch shows that, so
+/// for a cluster it is false while sizing too.
+template <template <int...> class Pass, class Problem>
+bool try_walk(const Problem& problem, const core::Workspace& workspace) {
+  const int bands = padded_bands(problem.hidden);
+  if (bands == 1) return try_launch<Pass<1>>(problem, workspace);
+  return (bands == 2 ? try_launch<Pass<2>> : try_launch<Pass<4>>)(problem, workspace);
 }
 
 }  // namespace dlops::cuda::lstm::per_sample

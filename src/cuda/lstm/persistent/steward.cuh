@@ -11,9 +11,6 @@ namespace dlops::cuda::lstm::persistent {
 
 using Weights = HeldWeights<multipliers>;
 
-/// The padding puts the chains that a warp reads in different banks.
-inline constexpr int chain_pitch = chain_terms + 4;
-
 __device__ __forceinline__ int own_lane() { return thread_index() % steward_lanes; }
 
 /// One steward's shared memory. Each array goes by sample.

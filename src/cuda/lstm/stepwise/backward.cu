@@ -132,24 +132,17 @@ void backward(const BackwardRecurrence& problem, core::Workspace workspace) {
                 workspace.take<float>(first_slab.rows() * problem.hidden),
                 first_slab,
                 0};
-  if (workspace.sizing()) return;
-
-  const CudaStream& stream = stream_of(workspace);
-  const int widest = std::max(walk.recurrent.row_terms(), walk.projection.row_terms());
-  for (std::int64_t first = 0; first < problem.batch.samples; first += most_slab_samples) {
-    walk.slab = Slab(problem, first);
-    const std::int64_t rows = walk.slab.rows();
-    for_each_element(stream, rows, widest, BeginBack{walk});
-    for (walk.turn = problem.batch.steps - 1; walk.turn >= 0; --walk.turn) {
-      for_each_element(stream, rows, problem.width, Retreat{walk});
-      if (problem.projects) {
-        walk.projection.launch(stream, walk.slab);
-        for_each_element(stream, rows, problem.hidden, Unproject{walk});
-      }
-      walk.recurrent.launch(stream, walk.slab);
-    }
-    for_each_element(stream, rows, widest, EndBack{walk});
-  }
+  for_each_slab<BeginBack, EndBack>(
+      walk, workspace, [&](const CudaStream& stream, std::int64_t rows) {
+        for (walk.turn = problem.batch.steps - 1; walk.turn >= 0; --walk.turn) {
+          for_each_element(stream, rows, problem.width, Retreat{walk});
+          if (problem.projects) {
+            walk.projection.launch(stream, walk.slab);
+            for_each_element(stream, rows, problem.hidden, Unproject{walk});
+          }
+          walk.recurrent.launch(stream, walk.slab);
+        }
+      });
 }
 
 }  // namespace dlops::cuda::lstm::stepwise

@@ -102,14 +102,7 @@ void forward(const ForwardRecurrence& problem, core::Workspace workspace) {
             workspace.take<float>(first_slab.rows() * problem.hidden),
             first_slab,
             0};
-  if (workspace.sizing()) return;
-
-  const CudaStream& stream = stream_of(workspace);
-  const int widest = std::max(walk.recurrent.row_terms(), walk.projection.row_terms());
-  for (std::int64_t first = 0; first < problem.batch.samples; first += most_slab_samples) {
-    walk.slab = Slab(problem, first);
-    const std::int64_t rows = walk.slab.rows();
-    for_each_element(stream, rows, widest, Begin{walk});
+  for_each_slab<Begin, End>(walk, workspace, [&](const CudaStream& stream, std::int64_t rows) {
     for (walk.turn = 0; walk.turn < problem.batch.steps; ++walk.turn) {
       walk.recurrent.launch(stream, walk.slab);
       for_each_element(stream, rows, problem.hidden, Advance{walk});
@@ -117,8 +110,7 @@ void forward(const ForwardRecurrence& problem, core::Workspace workspace) {
       walk.projection.launch(stream, walk.slab);
       for_each_element(stream, rows, problem.width, Project{walk});
     }
-    for_each_element(stream, rows, widest, End{walk});
-  }
+  });
 }
 
 }  // namespace dlops::cuda::lstm::stepwise

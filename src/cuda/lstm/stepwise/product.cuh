@@ -101,4 +101,19 @@ struct StepProduct {
   static WeightCut cut_of(const numerics::StepWeights& weights);
 };
 
+/// Takes each slab from `Begin` to `End`, with `steps(stream, rows)` between them.
+template <class Begin, class End, class Walk, class Steps>
+void for_each_slab(Walk& walk, const core::Workspace& workspace, const Steps& steps) {
+  if (workspace.sizing()) return;
+  const CudaStream& stream = stream_of(workspace);
+  const int widest = std::max(walk.recurrent.row_terms(), walk.projection.row_terms());
+  for (std::int64_t first = 0; first < walk.problem.batch.samples; first += most_slab_samples) {
+    walk.slab = Slab(walk.problem, first);
+    const std::int64_t rows = walk.slab.rows();
+    for_each_element(stream, rows, widest, Begin{walk});
+    steps(stream, rows);
+    for_each_element(stream, rows, widest, End{walk});
+  }
+}
+
 }  // namespace dlops::cuda::lstm::stepwise
