@@ -19,23 +19,19 @@ struct Barrier {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
+#define DLOPS_WAIT(scope)                     \
+  asm volatile(                               \
+      "{\n.reg .pred ended;\n"                \
+      "again: mbarrier.try_wait.parity" scope \
+      ".shared::cta.b64 ended, [%0], %1;\n"   \
+      "@!ended bra again;\n}" ::"r"(address), \
+      "r"(parity)                             \
+      : "memory")
   /// Until the phase of this parity has ended.
-  __device__ __forceinline__ void wait(unsigned parity) const {
-    asm volatile(
-        "{\n.reg .pred ended;\n"
-        "again: mbarrier.try_wait.parity.shared::cta.b64 ended, [%0], %1;\n"
-        "@!ended bra again;\n}" ::"r"(address),
-        "r"(parity)
-        : "memory");
-  }
+  __device__ __forceinline__ void wait(unsigned parity) const { DLOPS_WAIT(""); }
   /// The same, and then this thread sees what the cluster's other blocks have sent.
   __device__ __forceinline__ void wait_for_cluster(unsigned parity) const {
-    asm volatile(
-        "{\n.reg .pred ended;\n"
-        "again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 ended, [%0], %1;\n"
-        "@!ended bra again;\n}" ::"r"(address),
-        "r"(parity)
-        : "memory");
+    DLOPS_WAIT(".acquire.cluster");
   }
 };
 
