@@ -128,11 +128,7 @@ const float* fold_ahead(const Plan& plan, const numerics::InputLines& lines, con
 
 void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace workspace) {
   const CudaStream& stream = stream_of(workspace);
-  if (are_pairs(problem.shape)) {
-    if (!workspace.sizing())
-      stream.launch(log_softmax_pairs_kernel, pair_blocks(problem.shape), pair_threads, problem);
-    return;
-  }
+  if (are_pairs(problem.shape)) return launch_pairs(log_softmax_pairs_kernel, problem, workspace);
   with_tiles(
       problem.shape, true, stream, [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
         const float* const maxima = fold_ahead(plan, problem.x, LargestFold{}, workspace);
@@ -145,12 +141,8 @@ void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace wor
 
 void log_softmax_backward(const numerics::LogSoftmaxGradient& problem, core::Workspace workspace) {
   const CudaStream& stream = stream_of(workspace);
-  if (are_pairs(problem.shape)) {
-    if (!workspace.sizing())
-      stream.launch(log_softmax_pairs_backward_kernel, pair_blocks(problem.shape), pair_threads,
-                    problem);
-    return;
-  }
+  if (are_pairs(problem.shape))
+    return launch_pairs(log_softmax_pairs_backward_kernel, problem, workspace);
   with_tiles(problem.shape, true, stream,
              [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
                const float* const sums = fold_ahead(plan, problem.grad_y, SumFold{}, workspace);

@@ -33,8 +33,8 @@ __global__ void __launch_bounds__(max_threads_in_block)
 
 template <class Share>
 __global__ void __launch_bounds__(max_threads_in_block)
-    log_softmax_rows_backward_kernel(const __grid_constant__ numerics::LogSoftmaxGradient problem,
-                                     RowPlan plan) {
+    log_softmax_rows_kernel(const __grid_constant__ numerics::LogSoftmaxGradient problem,
+                            RowPlan plan) {
   const Share share(plan);
   const auto y_line = problem.y.line(share.line);
   const auto grad_y_line = problem.grad_y.line(share.line);
@@ -55,25 +55,16 @@ __global__ void __launch_bounds__(max_threads_in_block)
   });
 }
 
-void launch_rows(const numerics::LogSoftmaxProblem& problem, core::Workspace workspace) {
+/// `Views` are the problem's members that the kernel reads or writes.
+template <auto... Views, class Problem>
+void launch_rows(const Problem& problem, core::Workspace workspace) {
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
   const RowPlan plan = RowPlan::for_passes(
-      problem.shape, are_quads(problem.shape.length, problem.x, problem.y), stream.gpu);
+      problem.shape, are_quads(problem.shape.length, problem.*Views...), stream.gpu);
   with_share(plan, [&]<class Share>(std::type_identity<Share>) {
-    stream.launch(log_softmax_rows_kernel<Share>, plan.blocks, plan.threads, problem, plan);
-  });
-}
-
-void launch_backward_rows(const numerics::LogSoftmaxGradient& problem, core::Workspace workspace) {
-  if (workspace.sizing()) return;
-  const CudaStream& stream = stream_of(workspace);
-  const RowPlan plan = RowPlan::for_passes(
-      problem.shape, are_quads(problem.shape.length, problem.y, problem.grad_y, problem.grad_x),
-      stream.gpu);
-  with_share(plan, [&]<class Share>(std::type_identity<Share>) {
-    stream.launch(log_softmax_rows_backward_kernel<Share>, plan.blocks, plan.threads, problem,
-                  plan);
+    void (*const kernel)(Problem, RowPlan) = log_softmax_rows_kernel<Share>;
+    stream.launch(kernel, plan.blocks, plan.threads, problem, plan);
   });
 }
 
@@ -95,7 +86,8 @@ std::string_view why_not_rows(const Stream& stream, int axis, const Layout& firs
 void list_log_softmax_row_kernels(core::KernelList& kernels) {
   auto forward = core::make_kernel<LogSoftmaxForward>(
       "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxForward& op, core::Workspace space) {
-        core::lower(op, space, launch_rows);
+        using Problem = numerics::LogSoftmaxProblem;
+        core::lower(op, space, launch_rows<&Problem::x, &Problem::y>);
       });
   forward.refusal = [dtypes = forward.refusal](const LogSoftmaxForward& op, const Stream& stream) {
     return core::first_reason(dtypes(op, stream), why_not_rows(stream, op.axis, op.x, op.y));
@@ -104,7 +96,8 @@ void list_log_softmax_row_kernels(core::KernelList& kernels) {
 
   auto backward = core::make_kernel<LogSoftmaxBackward>(
       "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxBackward& op, core::Workspace space) {
-        core::lower(op, space, launch_backward_rows);
+        using Problem = numerics::LogSoftmaxGradient;
+        core::lower(op, space, launch_rows<&Problem::y, &Problem::grad_y, &Problem::grad_x>);
       });
   backward.refusal = [dtypes = backward.refusal](const LogSoftmaxBackward& op,
                                                  const Stream& stream) {

@@ -14,8 +14,12 @@ inline bool are_pairs(const numerics::LineShape& shape) {
   return (shape.length == 1 || shape.length == 2) && shape.count >= 1 << 15;
 }
 
-inline std::int64_t pair_blocks(const numerics::LineShape& shape) {
-  return numerics::ceil_div(shape.count, pair_threads * batch_size);
+template <class Problem>
+void launch_pairs(void (*kernel)(Problem), const Problem& problem,
+                  const core::Workspace& workspace) {
+  if (workspace.sizing()) return;
+  const std::int64_t blocks = numerics::ceil_div(problem.shape.count, pair_threads * batch_size);
+  stream_of(workspace).launch(kernel, blocks, pair_threads, problem);
 }
 
 struct Pairs {

@@ -39,11 +39,7 @@ __global__ void __launch_bounds__(pair_threads)
 void sum_axes(const numerics::SumProblem& problem, core::Workspace workspace) {
   const numerics::LineShape& shape = problem.shape;
   const CudaStream& stream = stream_of(workspace);
-  if (are_pairs(shape)) {
-    if (!workspace.sizing())
-      stream.launch(sum_pairs_kernel, pair_blocks(shape), pair_threads, problem);
-    return;
-  }
+  if (are_pairs(shape)) return launch_pairs(sum_pairs_kernel, problem, workspace);
   // A tile's thread takes up to a batch alone, which beats sharing it.
   if (shape.length <= batch_size || !has_packed_lines(problem.x))
     return fold_lines(problem, SumFold{}, workspace);
