@@ -27,7 +27,7 @@ struct Method {
   cudnnMathType_t math = CUDNN_FMA_MATH;  ///< the default math would allow TF32
 };
 
-/// A method for layers of some sizes, on arrays in f32.
+/// A method for layers of some sizes, on arrays in f32. Copies share the descriptors.
 struct Network {
   /// The dynamic algorithm is compiled here, for the size of the batch.
   Network(cudnnHandle_t handle, Method method, const core::LstmSizes& sizes);

@@ -48,7 +48,7 @@ struct Algorithm {
       return "cuDNN is not known to work near 2^31 elements";
     }
     const cudnn::Plan found = plan(op, stream.state());
-    if (found.network == nullptr) return "this algorithm of cuDNN's does not support the problem";
+    if (!found.network) return "this algorithm of cuDNN's does not support the problem";
     if (op.saved != nullptr && sizeof(float) * op.saved->memory.numel() < found.space.reserve)
       return "it needs the saved memory that saved_size(stream, op, options) gives";
     return {};

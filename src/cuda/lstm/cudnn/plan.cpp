@@ -75,7 +75,10 @@ class Planner {
     const Key key = key_of(gpu, method, sizes, sizes.steps, sizes.samples);
     const std::scoped_lock lock(mutex_);
     if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
-    if (plans_.size() >= most_plans) plans_.clear();
+    if (plans_.size() >= most_plans) {
+      plans_.clear();
+      networks_.clear();
+    }
     try {
       return plans_[key] = new_plan(method, sizes, gpu);
     } catch (const Unsupported&) {
@@ -90,15 +93,17 @@ class Planner {
     if (handle == nullptr) check(FROM_CUDNN(cudnnCreate)(&handle), "start");
     const bool is_compiled = method.algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC;
     const Key key = key_of(gpu, method, sizes, 0, is_compiled ? sizes.samples : 0);
-    const Network& network = networks_.try_emplace(key, handle, method, sizes).first->second;
+    auto& known = is_compiled ? compiled_ : networks_;
+    const Network& network = known.try_emplace(key, handle, method, sizes).first->second;
     const Calls calls(handle, network, sizes);
     if (method.algorithm != CUDNN_RNN_ALGO_STANDARD) rehearse(handle, calls, sizes, gpu);
-    return {&network, calls.space()};
+    return {network, calls.space()};
   }
 
   std::mutex mutex_;
   std::map<int, cudnnHandle_t> handles_;  ///< by GPU, since a stream's may be in a capture
-  std::map<Key, Network> networks_;       ///< never dropped, since a graph may hold their kernels
+  std::map<Key, Network> compiled_;       ///< never dropped, since a graph may hold their kernels
+  std::map<Key, Network> networks_;       ///< the others. A call in progress has its own copy.
   std::map<Key, Plan> plans_;
 };
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
+
 #include "cuda/lstm/cudnn/calls.hpp"
 
 namespace dlops::cuda::cudnn {
 
 struct Plan {
-  const Network* network = nullptr;  ///< null if the algorithm does not take the problem
+  std::optional<Network> network;  ///< empty if the algorithm does not take the problem
   Space space{};
 };
 
