@@ -26,7 +26,7 @@ TILE_GUESS = (10.0, 10.0, 500.0, 500.0)
 
 
 def read_sample(row: dict[str, Any], multiprocessors: int) -> Sample | None:
-    if row["note"].startswith(("cuda.planned", "cuda.vector")):
+    if row["note"].startswith(("cuda.planned", "cuda.matvec")):
         return None
     plan = PLAN.search(row["note"])
     assert plan is not None, row["note"]

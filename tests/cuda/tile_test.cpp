@@ -68,8 +68,8 @@ TEST_CASE("Blocks that share tiles give the CPU's bits", "[cuda][gpu][tiles]") {
 TEST_CASE("The vector kernel gives the CPU's bits at each width", "[cuda][gpu][tiles]") {
   for (const std::int64_t k : {64, 1024, 1025, 2048, 2049, 4096, 4097}) {
     for (const int flips : {0, 3}) {
-      CHECK(check_against_cpu("cuda.vector", {1, 11, k, flips}));
-      CHECK(check_against_cpu("cuda.vector", {9, 1, k, flips}));
+      CHECK(check_against_cpu("cuda.matvec", {1, 11, k, flips}));
+      CHECK(check_against_cpu("cuda.matvec", {9, 1, k, flips}));
     }
   }
 }

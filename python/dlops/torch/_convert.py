@@ -38,7 +38,7 @@ _converted = dict(_REPLACEMENTS)
 
 
 def new_converted(original: type[nn.Module]) -> nn.Module:
-    """Pickles name this function."""
+    """Stored pickles name this function, so it must keep its name and module."""
     return object.__new__(_converted_class(original))
 
 

@@ -9,7 +9,9 @@
 
 namespace dlops::cuda {
 
-inline constexpr int most_key_levels = 7;
+/// Every block reads all ids, so with more keys than this for each multiprocessor, digits are
+/// faster.
+inline constexpr int most_key_levels = 6;
 inline constexpr int most_keys = 1 << most_key_levels;
 
 /// The rows that `Count` ids name, a block apart from `first` on. `no_row` for what is no term, or
@@ -119,21 +121,16 @@ __device__ __forceinline__ void rank_ids(const numerics::Lookup& lookup, int siz
   const int first = block << levels;
   int terms = 0;
   if (first < size) {
-    constexpr int batch = 4;
     std::uint32_t row[1];
-    std::uint32_t rows[batch];
     load_term_rows(lookup, first + thread_index(), min(size, first + (1 << levels)), row);
-    load_term_rows(lookup, thread_index(), size, rows);
     const RankedKeys::Rank rank = keys.arrange(row[0], levels);
+    constexpr int batch = 8;
     for (int position = thread_index(); position < size; position += batch * sort_threads) {
-      std::uint32_t next[batch];
-      load_term_rows(lookup, position + (batch * sort_threads), size, next);
+      std::uint32_t rows[batch];
+      load_term_rows(lookup, position, size, rows);
       keys.count(rows, levels, [&](int i) { return position + (i * sort_threads) < first; });
 #pragma unroll
-      for (int i = 0; i < batch; ++i) {
-        terms += rows[i] != no_row ? 1 : 0;
-        rows[i] = next[i];
-      }
+      for (const std::uint32_t other : rows) terms += other != no_row ? 1 : 0;
     }
     const auto [begin, before_block, from_block] = keys.tally_of(rank, levels);
     if (row[0] != no_row) {

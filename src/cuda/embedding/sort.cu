@@ -16,10 +16,12 @@ using numerics::Occurrence;
 /// Every block reads the counts of all chunks.
 constexpr int most_chunks = 144;
 constexpr std::int64_t least_chunk_terms = 1024;
-/// In ranking, every block reads all ids. Past this many, a single digit is faster.
-constexpr std::int64_t most_ranked_for_one_digit = 8192;
+/// Past this many ids, a single digit is faster than ranking.
+constexpr std::int64_t most_ranked_for_one_digit = 4096;
 /// What a multiprocessor can zero in the time that ranking takes anyway.
-constexpr std::int64_t zeroed_while_ranking(std::int64_t ids) { return 100'000 + (8 * ids); }
+constexpr std::int64_t zeroed_while_ranking(std::int64_t ids) {
+  return 25 * std::max<std::int64_t>(ids, 4000);
+}
 
 struct Sort {
   numerics::Lookup lookup;

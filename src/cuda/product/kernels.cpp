@@ -23,7 +23,7 @@ struct Untiled {
 constexpr std::array untiled_ways{
     Untiled{"cuda.tiny", "a thread for each few results", is_tiny_product, multiply_tiny,
             "it takes only tiny matrices"},
-    Untiled{"cuda.vector", "a thread for each chain", is_small_vector_product, multiply_vector,
+    Untiled{"cuda.matvec", "a thread for each chain", is_small_vector_product, multiply_vector,
             "it takes only small products with one row or column"},
     Untiled{"cuda.outer", "a thread for each four columns of a few rows", is_outer_product,
             multiply_outer,
