@@ -1,6 +1,7 @@
 import copy
 import inspect
 import io
+import pickle
 
 import pytest
 import torch
@@ -89,6 +90,11 @@ def test_a_subclass_keeps_its_forward():
         assert ops_of(twin, x) == ["DenseForward"]
         torch.testing.assert_close(twin(x), wanted)
     assert ops_of(Doubled(3, 2), x) == []
+
+
+def test_a_stored_subclass_opens_by_the_name_that_its_pickle_holds():
+    stored = f"cdlops.torch._convert\nnew_converted\n(c{__name__}\nDoubled\ntR.".encode()
+    assert type(pickle.loads(stored)) is type(convert(Doubled(3, 2)))
 
 
 def test_a_subclass_keeps_its_own_initial_weights():
