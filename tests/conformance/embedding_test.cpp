@@ -89,7 +89,7 @@ void add_bags(Lookups& all) {
   }
 }
 
-/// Adds dense gradients of few columns, which the CPU adds up without sorting the ids.
+/// Adds dense gradients of few columns, which `cpu.scattered` takes.
 void add_narrow_dense(Lookups& all, std::optional<BagMode> mode) {
   for (const int width : {1, 2, 5}) {
     for (Lookup lookup : {with_runs({1, 63, 64, 0, 65, 128, 129}, width),

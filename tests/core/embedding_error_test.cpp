@@ -236,13 +236,16 @@ DEVICE_TEST_CASE("A bad offset is named, ahead of a bad id", "[embedding]") {
   }
 }
 
-TEST_CASE("A GPU's kernels for few ids and for many treat bad bags alike", "[embedding][gpu]") {
-  const Stream stream{gpu()};
+DEVICE_TEST_CASE("The kernels for small problems treat bad bags as the general ones do",
+                 "[embedding]") {
+  const bool is_cpu = stream.device() == Device::cpu();
   const Array ids = array_of({5}, {1, 20, 2, 1, -4}, DType::i64);
   std::vector<BadOffsets> all = bad_offsets();
   all.back() = {array_of({2}, {0, 3}, DType::i64), false, "only ids are bad"};
   for (const BadOffsets& bad : all) {
-    for (int call = Calls::first_with_bags; call < Calls::count; ++call) {
+    // `cpu.scattered` takes only the last call, the gradient of maxima.
+    for (int call = is_cpu ? Calls::count - 1 : Calls::first_with_bags; call < Calls::count;
+         ++call) {
       const auto outcome = [&](bool few) {
         Stage stage{stream};
         AnyOp op = Calls{stage, ids, bad.offsets, bad.include_last_offset}[call];
@@ -253,8 +256,10 @@ TEST_CASE("A GPU's kernels for few ids and for many treat bad bags alike", "[emb
           backward->grad_per_sample_weights = {};
         }
         const char* const general = backward != nullptr ? "cuda.sorted" : "cuda.vector";
-        const std::string message =
-            error_of<Error>(stream, op, {.kernel = few ? "cuda.few_ids" : general}).what();
+        const char* const on_gpu = few ? "cuda.few_ids" : general;
+        const char* const on_cpu = few ? "cpu.scattered" : "cpu.sorted";
+        const RunOptions forced{.kernel = is_cpu ? on_cpu : on_gpu};
+        const std::string message = error_of<Error>(stream, op, forced).what();
         return std::pair{message, stage.collect()};
       };
       INFO("call " << call << ", " << bad.message);

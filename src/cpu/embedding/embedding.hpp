@@ -25,9 +25,9 @@ void sample_weight_gradient(const TableGradientProblem& problem, core::Workspace
 void table_gradient(const TableGradientProblem& problem, bool has_bad_id,
                     core::Workspace workspace);
 
-/// `table_gradient` without the sort, for few columns and few threads.
-bool should_scatter(const TableGradientProblem& problem, int threads);
+/// `table_gradient` without the sort, for a problem that it does not refuse.
 bool scatter(const TableGradientProblem& problem, core::Workspace workspace);
+std::string_view scatter_refusal(const TableGradientProblem& problem, int threads);
 
 inline bool only_overwrites_dense(const TableGradientProblem& problem) {
   return problem.dense.wanted && !problem.dense.accumulate && problem.sparse.count == nullptr &&

@@ -72,15 +72,29 @@ void bag_forward(const BagProblem& problem, const IndexNames& names, Workspace w
   if (reduce_bags(problem, workspace)) check_ids(problem.lookup, &problem.bags, names, workspace);
 }
 
+void scattered_backward(const TableGradientProblem& problem, const IndexNames& names,
+                        Workspace workspace) {
+  const Bags* const bags = problem.has_bags ? &problem.bags : nullptr;
+  if (bags != nullptr) check_offsets(*bags, names, workspace);
+  if (scatter(problem, workspace)) check_ids(problem.lookup, bags, names, workspace);
+}
+
+template <class Op>
+Kernel<Op> scattered_kernel() {
+  auto kernel =
+      core::make_embedding_kernel<Op>("cpu.scattered", DeviceKind::cpu, scattered_backward);
+  kernel.refusal = [others = kernel.refusal](const Op& op, const Stream& stream) {
+    const std::string_view reason = others(op, stream);
+    return reason.empty() ? scatter_refusal(core::problem_of(op), stream.threads()) : reason;
+  };
+  return kernel;
+}
+
 void backward(const TableGradientProblem& problem, const IndexNames& names, Workspace workspace) {
   if (!problem.wants_table_gradient() && !problem.sample_weights.wanted) return;
   const Bags* const bags = problem.has_bags ? &problem.bags : nullptr;
   if (bags != nullptr) check_offsets(*bags, names, workspace);
   if (problem.sample_weights.wanted) sample_weight_gradient(problem, workspace);
-  if (should_scatter(problem, workspace.stream().threads)) {
-    if (scatter(problem, workspace)) check_ids(problem.lookup, bags, names, workspace);
-    return;
-  }
   const auto bad_id = first_bad_id(problem.lookup, bags, names, workspace);
   if (problem.wants_table_gradient()) table_gradient(problem, bad_id.has_value(), workspace);
   if (bad_id) bad_id->throw_error();
@@ -106,9 +120,11 @@ void list_embedding_kernels(core::KernelList& kernels) {
   using core::make_embedding_kernel;
   constexpr DeviceKind cpu = DeviceKind::cpu;
   kernels.emplace_back(make_embedding_kernel<EmbeddingForward>("cpu.vector", cpu, forward));
+  kernels.emplace_back(scattered_kernel<EmbeddingBackward>());
   kernels.emplace_back(make_embedding_kernel<EmbeddingBackward>("cpu.sorted", cpu, backward));
   kernels.emplace_back(make_embedding_kernel<EmbeddingRenorm>("cpu.sorted", cpu, checked_renorm));
   kernels.emplace_back(make_embedding_kernel<EmbeddingBagForward>("cpu.vector", cpu, bag_forward));
+  kernels.emplace_back(scattered_kernel<EmbeddingBagBackward>());
   kernels.emplace_back(make_embedding_kernel<EmbeddingBagBackward>("cpu.sorted", cpu, backward));
 }
 

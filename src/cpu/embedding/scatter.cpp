@@ -184,21 +184,23 @@ class Scatter {
 
 }  // namespace
 
-bool should_scatter(const TableGradientProblem& problem, int threads) {
-  const numerics::DenseTableGradient& dense = problem.dense;
+std::string_view scatter_refusal(const TableGradientProblem& problem, int threads) {
+  if (!only_overwrites_dense(problem) || problem.scale_by_frequency)
+    return "it only overwrites a dense gradient, unscaled";
+  if (problem.has_bags && !problem.is_max()) return "it takes only the mode max";
+  const std::int64_t ids = problem.lookup.count;
+  if (ids == 0 || problem.width == 0) return "there is nothing to add";
   const auto is_packed = [&](const auto& rows) {
     return rows.data.is_f32() && (rows.column_stride == 1 || problem.width == 1);
   };
-  const std::int64_t ids = problem.lookup.count;
-  if (!only_overwrites_dense(problem) || problem.scale_by_frequency || ids == 0 ||
-      problem.width == 0 || !is_packed(dense.rows) || !is_packed(problem.grad_y) ||
-      problem.grad_y.map.inner_axes > 0 || (problem.has_bags && !problem.is_max())) {
-    return false;
+  if (!is_packed(problem.dense.rows) || !is_packed(problem.grad_y) ||
+      problem.grad_y.map.inner_axes > 0) {
+    return "it takes only evenly spaced rows of packed f32";
   }
   const UpperLevels upper(problem);
   const std::int64_t words =
       problem.lookup.table_rows + (upper.most_rows * (2 + (upper.levels * problem.width)));
-  if (words > 8 * ids) return false;  // the documented bound of the scratch
+  if (words > 8 * ids) return "its scratch would pass 32 bytes for each id";
 
   // Nanoseconds for each id. Only the sorted sum has more than one thread.
   const double width = problem.width;
@@ -206,7 +208,8 @@ bool should_scatter(const TableGradientProblem& problem, int threads) {
       (static_cast<double>(problem.bags.count) / static_cast<double>(ids)) + (1.0 / row_fan_in);
   const double scattered = problem.is_max() ? 1.5 + (2 * width * passes) : 3 + (width / 2);
   const double sorted = 20 + (width / 4);
-  return scattered * (ids < task_elements ? 1 : threads) < sorted;
+  if (scattered * (ids < task_elements ? 1 : threads) < sorted) return {};
+  return "with this many columns and threads, sorting is faster";
 }
 
 bool scatter(const TableGradientProblem& problem, core::Workspace workspace) {
