@@ -80,6 +80,12 @@ class CpuStream final : public detail::StreamState {
     }
   }
 
+  void record(const core::BadIndex& error) { error_ = error; }
+
+  void throw_recorded_error() override {
+    if (error_) std::exchange(error_, {})->throw_error();
+  }
+
   void copy(const ConstTensorView& source, const TensorView& destination) override {
     cpu::copy({source, destination}, threads);
   }
@@ -103,6 +109,7 @@ class CpuStream final : public detail::StreamState {
 
  private:
   std::vector<std::span<std::byte>> scratch_;
+  std::optional<core::BadIndex> error_;
 };
 
 }  // namespace
@@ -111,6 +118,10 @@ std::shared_ptr<detail::StreamState> make_stream(int /*index*/, const StreamOpti
                                                  std::optional<void*> /*borrowed*/) {
   return std::make_shared<CpuStream>(
       options.threads > 0 ? options.threads : std::min(default_threads(), max_threads));
+}
+
+void record_error(detail::StreamState& stream, const core::BadIndex& error) {
+  static_cast<CpuStream&>(stream).record(error);
 }
 
 // Neither is ever destroyed, so that a global object may own a tensor.

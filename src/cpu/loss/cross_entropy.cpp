@@ -2,7 +2,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/lines/rows-inl.hpp"
 #include "cpu/loss/elements.hpp"
-#include "cpu/loss/labels.hpp"
+#include "cpu/loss/totals-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -203,7 +203,8 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
                [&](std::int64_t worker, int /*thread*/) {
                  std::fill_n(buffers + (each * worker) + pitch, pitch, 0.0F);
                });
-  const float divisor = divisor_of(problem);
+  const float divisor =
+      scan_labels(problem, core::class_index_names<CrossEntropy>, workspace.stream());
   const float scale = problem.reduction.scale(divisor);
   parallel_for(threads, tasks, [&](std::int64_t task, int worker) {
     float* const own = buffers + (each * (tasks < threads ? task : worker));
@@ -214,12 +215,7 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
       rows.run(scale, terms);
     }
   });
-  reduce_rows(problem, terms, divisor);
-}
-
-void checked_cross_entropy(const CrossEntropy& op, core::Workspace workspace) {
-  const numerics::ClassTargets targets = core::lower(op, workspace, cross_entropy);
-  if (!workspace.sizing()) check_labels(targets, core::class_index_names<CrossEntropy>);
+  reduce_rows(problem, terms, divisor, threads);
 }
 
 }  // namespace
@@ -229,13 +225,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dlops::cpu {
 
-HWY_EXPORT(checked_cross_entropy);
+HWY_EXPORT(cross_entropy);
 
 void list_cross_entropy_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::make_kernel<CrossEntropy>(
-      "cpu.vector", DeviceKind::cpu, [](const CrossEntropy& op, core::Workspace workspace) {
-        DLOPS_DISPATCH(checked_cross_entropy)(op, workspace);
-      }));
+  kernels.emplace_back(class_loss_kernel<CrossEntropy>(HWY_DISPATCH_TABLE(cross_entropy)));
 }
 
 }  // namespace dlops::cpu

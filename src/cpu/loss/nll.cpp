@@ -3,7 +3,7 @@
 #include "core/lowering/loss.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/lines/runs-inl.hpp"
-#include "cpu/loss/labels.hpp"
+#include "cpu/loss/totals-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -103,7 +103,7 @@ void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
   const Destination terms = core::terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
-  const float divisor = divisor_of(problem);
+  const float divisor = scan_labels(problem, core::class_index_names<NllLoss>, workspace.stream());
   const float scale = reduction.scale(divisor);
   const int threads = workspace.stream().threads;
   const std::int64_t classes = problem.gradient_shape.length;
@@ -126,12 +126,7 @@ void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
           write_gradients(problem, scale, tile, rows);
         });
   }
-  reduce_rows(problem, terms, divisor);
-}
-
-void checked_nll(const NllLoss& op, core::Workspace workspace) {
-  const numerics::ClassTargets targets = core::lower(op, workspace, nll);
-  if (!workspace.sizing()) check_labels(targets, core::class_index_names<NllLoss>);
+  reduce_rows(problem, terms, divisor, threads);
 }
 
 }  // namespace
@@ -141,13 +136,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace dlops::cpu {
 
-HWY_EXPORT(checked_nll);
+HWY_EXPORT(nll);
 
 void list_nll_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::make_kernel<NllLoss>("cpu.vector", DeviceKind::cpu,
-                                                  [](const NllLoss& op, core::Workspace workspace) {
-                                                    DLOPS_DISPATCH(checked_nll)(op, workspace);
-                                                  }));
+  kernels.emplace_back(class_loss_kernel<NllLoss>(HWY_DISPATCH_TABLE(nll)));
 }
 
 }  // namespace dlops::cpu
