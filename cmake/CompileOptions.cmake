@@ -1,3 +1,9 @@
+# For code that takes far longer to optimise than to run, once it is instrumented.
+set(cold_code "")
+if(DLOPS_SANITIZE)
+  set(cold_code -O0)
+endif()
+
 # The flags of every target in this project. They come after a parent project's, and so undo a
 # -ffast-math there: Safe's bits depend on them.
 function(dlops_compile_options target)

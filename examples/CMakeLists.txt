@@ -24,10 +24,6 @@ target_link_libraries(train_lm PRIVATE
   dlops_example_support fmt::fmt-header-only nlohmann_json::nlohmann_json)
 dlops_compile_options(train_lm)
 
-# The library does the work, and optimising fmt is slow, the more so when it is instrumented.
-set(optimization -O1)
-if(DLOPS_SANITIZE)
-  set(optimization -O0)
-endif()
-target_compile_options(train_mlp PRIVATE ${optimization})
-target_compile_options(train_lm PRIVATE ${optimization})
+# The library does the work, and optimising fmt is slow. The last -O counts.
+target_compile_options(train_mlp PRIVATE -O1 ${cold_code})
+target_compile_options(train_lm PRIVATE -O1 ${cold_code})

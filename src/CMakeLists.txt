@@ -1,9 +1,3 @@
-# For code that takes far longer to optimise than to run, once it is instrumented.
-set(cold_code "")
-if(DLOPS_SANITIZE)
-  set(cold_code -O0)
-endif()
-
 # Always shared, so that a program that links dlops sees none of its dependencies.
 add_library(dlops SHARED core/log.cpp tuning/file.cpp)
 add_library(dlops::dlops ALIAS dlops)

@@ -1,5 +1,6 @@
 // The simulated program's two back ends, with the three ops that the runtime's tests use.
 
+#include "core/lowering/copy.hpp"
 #include "cpu/copy/checksum_terms.hpp"
 #include "cpu/floats.hpp"
 #include "cpu/kernels.hpp"
@@ -63,7 +64,10 @@ cpu::Convert cpu::converter() { throw std::logic_error("no conversions here"); }
 
 std::uint64_t cpu::checksum_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
                                   std::int64_t end) {
-  return add_terms(problem, begin, end);
+  std::uint64_t sum = 0;
+  core::with_element_type(problem.element_bytes,
+                          [&]<class Bits>(Bits) { sum = add_terms<Bits>(problem, begin, end); });
+  return sum;
 }
 
 constinit const core::Backend core::cpu_backend{

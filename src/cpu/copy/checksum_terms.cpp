@@ -1,4 +1,5 @@
 #include "cpu/copy/checksum_terms.hpp"
+#include "core/lowering/copy.hpp"
 #include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -7,7 +8,10 @@ namespace {
 
 std::uint64_t add_vectors_of_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
                                    std::int64_t end) {
-  return add_terms(problem, begin, end);
+  std::uint64_t sum = 0;
+  core::with_element_type(problem.element_bytes,
+                          [&]<class Bits>(Bits) { sum = add_terms<Bits>(problem, begin, end); });
+  return sum;
 }
 
 }  // namespace
