@@ -141,11 +141,11 @@ void take_step(const Optimizer& op, core::Parameters parameters, core::Workspace
 template <Norm Type>
 double joint_norm(const Chunks& chunks, std::size_t tensors, double* partials) {
   using Join = std::conditional_t<Type == Norm::max, numerics::Largest, numerics::Add>;
-  static_assert(std::has_single_bit<unsigned>(run_floats), "a run must be a subtree");
+  static_assert(run_floats == tree_block, "a run must be a subtree");
   chunks.for_each([&](const Chunk& chunk) {
     numerics::TreeAccumulator<double, Join> runs;
     chunk.for_each_run([&](std::int64_t, int count, const float* gradients) {
-      runs.push(tree_sum<double, Join>(
+      runs.push(block_tree<double, Join>(
           0, count, [=](std::int64_t i) { return numerics::norm_term(Type, gradients[i]); }));
     });
     partials[chunk.index] = runs.total();
