@@ -82,7 +82,8 @@ class Backward {
             });
           }
           if (!problem_.projects) finish_cells(direction, step, block);
-        });
+        },
+        /*needs_sums=*/turn > 0);
   }
 
   void unproject(const Share& share, std::int64_t turn) const {

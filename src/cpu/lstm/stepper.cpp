@@ -67,6 +67,7 @@ Stepper::Stepper(const Work& work, core::Workspace& workspace) : work_(work) {
 void Stepper::plan(int threads) {
   const auto steps = static_cast<double>(work_.batch.steps);
   double best = steps * work_.directions * step_cost(work_, 1, 1);
+  if (best <= team_cost) return;
   const int each = std::max(1, threads / work_.directions);
   const auto most_panels = static_cast<int>(
       std::max(work_.weights[0][0].panels(), work_.weights[work_.products - 1][0].panels()));

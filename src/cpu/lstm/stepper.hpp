@@ -66,10 +66,11 @@ class Stepper {
   }
 
   /// Multiplies `row_of(sample)` by the share's panels, for each sample whose row is not null. It
-  /// calls `expect` before each panel's product, to prefetch, and `finish` after.
+  /// calls `expect` before each panel's product, to prefetch, and `finish` after. Unless it
+  /// `needs_sums`, `finish` gets only the memory for them.
   template <class RowOf, class Expect, class Finish>
   void multiply(const Share& share, int product, std::int64_t turn, const RowOf& row_of,
-                const Expect& expect, const Finish& finish) const {
+                const Expect& expect, const Finish& finish, bool needs_sums = true) const {
     const std::int64_t panels = work_.weights[product][share.direction].panels();
     const std::int64_t begin = panels * share.part / panel_parts_;
     const std::int64_t end = panels * (share.part + 1) / panel_parts_;
@@ -88,7 +89,7 @@ class Stepper {
         // To and fro, so that a turn starts with the panels that are still in the cache.
         block.panel = turn % 2 == 0 ? begin + i : end - 1 - i;
         expect(block);
-        multiply_block(share, product, rows.data(), block);
+        if (needs_sums) multiply_block(share, product, rows.data(), block);
         finish(block);
       }
     }
