@@ -23,14 +23,12 @@ HWY_INLINE Vector column_subtrees(const T* from, std::int64_t pitch, int rows, i
     if (rows <= half) return upper;
     return hn::Add(upper,
                    column_subtrees<half>(from + (half * pitch), pitch, rows - half, columns));
-  } else if constexpr (std::is_same_v<T, float>) {
-    return load_first(from, columns);
   } else {
-    return load_floats(tag, from);
+    return load_first(from, columns);
   }
 }
 
-/// Of 1 to `run_floats` rows. Only f32 may have fewer columns than a vector has lanes.
+/// Of 1 to `run_floats` rows.
 template <class T>
 HWY_NOINLINE void fold_columns(const T* from, std::int64_t pitch, int rows, int columns,
                                PerLine& sums) {

@@ -14,12 +14,12 @@ HWY_NOINLINE void raise_to(float* so_far, const float* logits, int count) {
 void find_largest(const numerics::InputLines& lines, const LineTile& tile, float* largest) {
   const numerics::FlatInput flat = tile.flat(lines);
   std::fill_n(largest, tile.lines, -numerics::infinity);
-  alignas(64) float buffer[run_floats];
+  alignas(64) PerElement buffer;
   // Across, each element of a run has its own largest until the end.
   alignas(64) PerElement of_elements;
   int elements = 0;
   for_each_run(tile, [&](const LineRun& run) {
-    const float* const values = floats_of(run.in(flat), buffer);
+    const float* const values = floats_of_run(run, flat, buffer);
     if (tile.across) {
       if (elements == 0) std::fill_n(of_elements, elements = run.count(), -numerics::infinity);
       raise_to(of_elements, values, run.count());
@@ -45,9 +45,9 @@ void write_log_softmax(const numerics::LogSoftmaxProblem& problem, const LineTil
   const numerics::FlatOutput flat_y = tile.flat(problem.y);
   Spread spread_largest(tile, state.largest);
   Spread spread_log_sums(tile, log_sums);
-  alignas(64) float buffer[run_floats];
+  alignas(64) PerElement buffer;
   for_each_run(tile, [&](const LineRun& run) {
-    const float* const x = floats_of(run.in(flat_x), buffer);
+    const float* const x = floats_of_run(run, flat_x, buffer);
     with_flag(run.lines == 1, [&](auto one_line) {
       const auto largest = spread_largest.over(run, one_line);
       const auto log_sum = spread_log_sums.over(run, one_line);
@@ -97,10 +97,10 @@ void write_gradient(const numerics::LogSoftmaxGradient& problem, const LineTile&
   const numerics::FlatInput flat_grad_y = tile.flat(problem.grad_y);
   const numerics::FlatOutput flat_grad_x = tile.flat(problem.grad_x);
   Spread spread(tile, sums);
-  alignas(64) float buffers[2][run_floats];
+  alignas(64) PerElement buffers[2];
   for_each_run(tile, [&](const LineRun& run) {
-    const float* const y = floats_of(run.in(flat_y), buffers[0]);
-    const float* const grad_y = floats_of(run.in(flat_grad_y), buffers[1]);
+    const float* const y = floats_of_run(run, flat_y, buffers[0]);
+    const float* const grad_y = floats_of_run(run, flat_grad_y, buffers[1]);
     with_flag(run.lines == 1, [&](auto one_line) {
       const auto sum = spread.over(run, one_line);
       put_all(run.in(flat_grad_x), [=](std::int64_t i) {

@@ -10,6 +10,7 @@
 
 #include "cpu/lines/tiling.hpp"
 #include "cpu/vector-inl.hpp"
+#include "numerics/loss.hpp"
 #include "numerics/tree.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -116,6 +117,17 @@ HWY_INLINE Vector largest_lanes(const float* logits, std::int64_t count) {
   return largest;
 }
 
+template <Fold How>
+HWY_NOINLINE void fold_pairs(const float* values, int rows, float* totals) {
+  put_all({totals}, 0, rows, [=](std::int64_t row) {
+    using numerics::larger_logit;
+    const float first = values[2 * row];
+    const float second = values[(2 * row) + 1];
+    if constexpr (How == Fold::sum) return (first + second) + 0.0F;
+    return larger_logit(larger_logit(-numerics::infinity, first), second) + 0.0F;
+  });
+}
+
 /// Gives each row's tree, or the m of its softmax. It writes whole vectors to `totals`.
 template <Fold How>
 HWY_NOINLINE void fold_rows(const float* values, int rows, std::int64_t length, float* totals) {
@@ -123,6 +135,7 @@ HWY_NOINLINE void fold_rows(const float* values, int rows, std::int64_t length, 
     for (int row = 0; row < rows; ++row) totals[row] = row_tree(values + (row * length), length);
     return;
   }
+  if (length == 2) return fold_pairs<How>(values, rows, totals);
   // Each row becomes one vector, and as many rows as there are lanes share the last steps.
   constexpr int square = lanes * lanes;
   for (int top = 0; top < rows; top += lanes) {
@@ -145,6 +158,11 @@ using PerElement = float[run_floats + line_floats];
 /// Gives each element of rows that fit a run its row's value, or as much of one row as fits.
 HWY_NOINLINE inline void spread_rows(const float* of_rows, int rows, std::int64_t length,
                                      PerElement& to) {
+  if (length == 2) {
+#pragma omp simd
+    for (int row = 0; row < rows; ++row) to[2 * row] = to[(2 * row) + 1] = of_rows[row];
+    return;
+  }
   const auto width = static_cast<int>(std::min<std::int64_t>(length, run_floats));
   float* at = to;
   for (int row = 0; row < rows; ++row, at += width) {

@@ -28,6 +28,34 @@ struct LineRun {
   }
 };
 
+/// Without masks, part of a vector is slow to load.
+inline constexpr int narrowest_load = HWY_MEM_OPS_MIGHT_FAULT ? lanes : 2;
+
+/// `floats_of`, which also packs whole rows with gaps between them a vector at a time.
+HWY_NOINLINE inline const float* floats_of_run(const LineRun& run, const numerics::FlatInput& view,
+                                               PerElement& buffer) {
+  const numerics::WideAxisMap& map = view.map;
+  const std::int64_t width = map.sizes[0];
+  if (map.inner_axes != 1 || map.strides[0] != 1 || width < narrowest_load ||
+      width >= run.count() || run.first % width != 0 || run.count() % width != 0) {
+    return floats_of(run.in(view), buffer);
+  }
+  const std::int64_t last = std::max<std::int64_t>(0, width - lanes);  // it may overlap
+  const std::int64_t pitch = map.outer_stride;
+  const Source corner = view.data + (run.first / width * pitch);
+  const std::int64_t rows = run.count() / width;
+  numerics::with_float_type(corner.dtype, [&]<class T>(T) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const T* const from = corner.as<T>() + (row * pitch);
+      float* const to = buffer + (row * width);
+      for (int column = 0; column < last; column += lanes)
+        hn::StoreU(load_floats(tag, from + column), tag, to + column);
+      hn::StoreU(load_first(from + last, width), tag, to + last);
+    }
+  });
+  return buffer;
+}
+
 /// Long lines take turns, since they may share cache lines.
 template <class Body>
 HWY_INLINE void for_each_run(const LineTile& tile, const Body& body) {
@@ -87,10 +115,10 @@ void sum_terms(const numerics::InputLines& lines, const LineTile& tile, float* s
   static_assert(std::has_single_bit<unsigned>(run_floats), "a run must be a subtree");
   const numerics::FlatInput flat = tile.flat(lines);
   LineTrees trees(tile.lines);
-  alignas(64) float buffer[run_floats];
+  alignas(64) PerElement buffer;
   alignas(64) PerLine of_runs;
   for_each_run(tile, [&](const LineRun& run) {
-    const float* const terms = terms_of_run(run, floats_of(run.in(flat), buffer), buffer);
+    const float* const terms = terms_of_run(run, floats_of_run(run, flat, buffer), buffer);
     const bool is_folded = tile.across && run.positions == 1;
     if (!tile.across) {
       fold_rows<Fold::sum>(terms, run.lines, run.positions, of_runs + run.line);
@@ -121,7 +149,13 @@ inline void sum_in_place(const numerics::InputLines& lines, const LineTile& tile
 }
 
 inline void sum_lines(const numerics::InputLines& lines, const LineTile& tile, float* sums) {
-  if (tile.across && tile.lines >= lanes && lines.steps.inner_axes == 0 &&
+  if (tile.across && tile.end - tile.begin == 1) {
+    const numerics::FlatInput flat = tile.flat(lines);
+    const float* const terms =
+        floats_of(stretch_of(flat, tile.index(0, tile.begin), tile.lines), sums);
+    return put_all({sums}, 0, tile.lines, [=](std::int64_t line) { return terms[line] + 0.0F; });
+  }
+  if (tile.across && tile.lines >= narrowest_load && lines.steps.inner_axes == 0 &&
       lines.starts.stride() == 1 && lines.starts.is_even(tile.first_line, tile.lines))
     return sum_in_place(lines, tile, sums);
   if (!tile.across && lines_in_run(tile.length) == 1 && lines.steps.inner_axes == 0 &&
