@@ -17,7 +17,7 @@ Lookup with_bags(const Sizes& bags, std::int64_t width, BagMode mode) {
   return {.ids = {total(bags)}, .rows = 90, .width = width, .mode = mode, .bags = bags};
 }
 
-/// All that the light pass runs: few ids and many, short sums and long, each form and each mode.
+/// For the light pass: few ids and many, short sums and long, each form and each mode.
 Lookups essential_lookups() {
   using enum BagMode;
   return {{{40}, 9, 4, Spread::zipf, Forms::dense, Cut::gaps, max},
@@ -110,6 +110,9 @@ void check_on_lookups(const Stream& stream, const Lookups& lookups,
     cases.add_essential(lookup.cost(), [=](Builder& builder) { return build(builder, lookup); });
   for (const Lookup& lookup : light_pass() ? Lookups{} : lookups)
     cases.add(lookup.cost(), [=](Builder& builder) { return build(builder, lookup); });
+  // `cpu.scattered` takes this one, whatever its seed.
+  const Lookup narrow{{700}, 9, 3, Spread::zipf, Forms::overwritten, Cut::ragged, BagMode::max};
+  cases.add_essential(narrow.cost(), [=](Builder& builder) { return build(builder, narrow); });
   check_conformance<Op>(stream, cases);
 }
 
@@ -166,10 +169,11 @@ void draw_gradients(Builder& builder, const Lookup& lookup, const Dims& y_shape,
       lookup.forms ? *lookup.forms : rng.pick({dense, dense, sparse, update, update, all});
   const Dims table{lookup.rows, lookup.width};
   if (forms == dense || forms == all) op.grad_weight = builder.gradient("grad_weight", table);
+  if (forms == overwritten) op.grad_weight = builder.stage().output("grad_weight", table);
   if (forms == sparse || forms == all) op.sparse = sparse_gradient(builder, lookup);
   if (forms == update || forms == all) op.update = row_update(builder, table);
-  op.scale_grad_by_freq =
-      !builder.exact() && lookup.forms != dense && builder.flag("scale_grad_by_freq", 3);
+  op.scale_grad_by_freq = !builder.exact() && lookup.forms != dense && forms != overwritten &&
+                          builder.flag("scale_grad_by_freq", 3);
 
   // Only exact cases get a constant gradient: the errors of equal terms do not average out.
   Array grad_y = builder.exact() && rng.one_in(4) ? filled(y_shape, 1) : builder.values(y_shape);

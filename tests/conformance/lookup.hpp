@@ -26,8 +26,8 @@ enum class Cut : std::uint8_t {
   all_empty,  ///< the last offset is 0
 };
 
-/// The forms of a table's gradient.
-enum class Forms : std::uint8_t { dense, sparse, update, all };
+/// The forms of a table's gradient. `overwritten` is `dense` that never accumulates.
+enum class Forms : std::uint8_t { dense, overwritten, sparse, update, all };
 
 /// What is left out is drawn anew for each case.
 struct Lookup {
