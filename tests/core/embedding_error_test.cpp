@@ -241,6 +241,7 @@ DEVICE_TEST_CASE("The kernels for small problems treat bad bags as the general o
   const bool is_cpu = stream.device() == Device::cpu();
   const Array ids = array_of({5}, {1, 20, 2, 1, -4}, DType::i64);
   std::vector<BadOffsets> all = bad_offsets();
+  // In place of the 3,000 offsets, which `cuda.few_ids` refuses.
   all.back() = {array_of({2}, {0, 3}, DType::i64), false, "only ids are bad"};
   for (const BadOffsets& bad : all) {
     // `cpu.scattered` takes only the last call, the gradient of maxima.

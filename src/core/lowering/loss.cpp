@@ -69,8 +69,8 @@ std::string_view dtype_refusal(const BceWithLogits& op, Floats floats) {
                       op.pos_weight, op.grad_loss, op.grad_target);
 }
 
-numerics::ClassTargets lower(const CrossEntropy& op, Workspace workspace,
-                             void (*compute)(const numerics::CrossEntropyProblem&, Workspace)) {
+void lower(const CrossEntropy& op, Workspace workspace,
+           void (*compute)(const numerics::CrossEntropyProblem&, Workspace)) {
   const ConstTensorView logits = classes_last(op.logits);
   const Gradient grad_logits = classes_last(op.grad_logits);
   const Gradient grad_target = classes_last(op.grad_target);
@@ -87,11 +87,10 @@ numerics::ClassTargets lower(const CrossEntropy& op, Workspace workspace,
   workspace.write_back(op.loss, problem.reduction.loss.raw);
   workspace.write_back(grad_logits, problem.grad_logits.data.raw);
   workspace.write_back(grad_target, problem.grad_target.data.raw);
-  return targets;
 }
 
-numerics::ClassTargets lower(const NllLoss& op, Workspace workspace,
-                             void (*compute)(const numerics::NllProblem&, Workspace)) {
+void lower(const NllLoss& op, Workspace workspace,
+           void (*compute)(const numerics::NllProblem&, Workspace)) {
   const ConstTensorView input = classes_last(op.input);
   const int split = input.rank() - 1;
   const numerics::ClassTargets targets = targets_of(op, input, workspace);
@@ -103,7 +102,6 @@ numerics::ClassTargets lower(const NllLoss& op, Workspace workspace,
   }
   compute(problem, workspace);
   workspace.write_back(op.loss, targets.reduction.loss.raw);
-  return targets;
 }
 
 void lower(const MseLoss& op, Workspace workspace,

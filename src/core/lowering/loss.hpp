@@ -16,11 +16,10 @@ std::string_view dtype_refusal(const NllLoss& op, Floats floats);
 template <>
 std::string_view dtype_refusal(const BceWithLogits& op, Floats floats);
 
-// The losses over classes return the targets that they gave to `compute`.
-numerics::ClassTargets lower(const CrossEntropy& op, Workspace workspace,
-                             void (*compute)(const numerics::CrossEntropyProblem&, Workspace));
-numerics::ClassTargets lower(const NllLoss& op, Workspace workspace,
-                             void (*compute)(const numerics::NllProblem&, Workspace));
+void lower(const CrossEntropy& op, Workspace workspace,
+           void (*compute)(const numerics::CrossEntropyProblem&, Workspace));
+void lower(const NllLoss& op, Workspace workspace,
+           void (*compute)(const numerics::NllProblem&, Workspace));
 void lower(const MseLoss& op, Workspace workspace,
            void (*compute)(const numerics::MseProblem&, Workspace));
 void lower(const BceWithLogits& op, Workspace workspace,

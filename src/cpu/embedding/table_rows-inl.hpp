@@ -17,7 +17,6 @@ namespace dlops::cpu::HWY_NAMESPACE {
 
 /// What an id out of range reads, in any dtype.
 inline constexpr float zeros[pass_columns] = {};
-inline const Source zero_row{zeros};
 
 struct Row {
   Source data;
@@ -41,7 +40,7 @@ class RowReader {
       prefetch_row(weight_.at(soon, columns_.first), weight_.column_stride, columns_.count);
     if (lookup_.in_range(id)) return {weight_.at(id, columns_.first), weight_.column_stride};
     met_bad_id_ = true;
-    return {zero_row, 0};
+    return {Source{zeros}, 0};
   }
 
   /// Calls `body(position, row)` for the members in [begin, end).
