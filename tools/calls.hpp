@@ -92,10 +92,10 @@ inline EmbeddingBackward embedding_backward(Stage& stage, int ids) {
           .padding_idx = 3};
 }
 
-inline EmbeddingBackward dense_table_gradient(Stage& stage) {
-  return {.ids = stage.indices({500}, table_rows),
-          .grad_y = stage.input({500, table_width}),
-          .grad_weight = stage.output(table)};
+inline EmbeddingBackward dense_table_gradient(Stage& stage, int ids, int rows) {
+  return {.ids = stage.indices({ids}, rows),
+          .grad_y = stage.input({ids, table_width}),
+          .grad_weight = stage.output({rows, table_width})};
 }
 
 inline EmbeddingBackward embedding_update(Stage& stage) {

@@ -70,10 +70,11 @@ constexpr std::array all_problems{
     problem<dense_backward, Activation::relu>("relu", 0xc58d4736ac686088),
     problem<dense_backward, Activation::gelu>("gelu", 0x2f86c2d36f7509f6),
     problem<embedding_forward>("297 ids", 0x27cf3a1296d59182),
-    // A GPU sorts more than 8,192 ids in another way.
+    // A GPU sorts many ids in another way, and those of a short table in a third.
     problem<embedding_backward, 500>("500 ids", 0x434180a120b2c25b),
-    problem<embedding_backward, 9000>("9,000 ids", 0x023f5eeb33de2d9a),
-    problem<dense_table_gradient>("500 ids, dense alone", 0xe47e475a510c13a7),
+    problem<embedding_backward, 20'000>("20,000 ids", 0x55fab03891a5225e),
+    problem<dense_table_gradient, 500, table_rows>("500 ids, dense alone", 0xe47e475a510c13a7),
+    problem<dense_table_gradient, 5000, 300>("5,000 ids in 300 rows", 0x6c9e1cc8e10d3006),
     problem<embedding_update>("fused Adam", 0xacd96e8fd2773d0e),
     problem<embedding_renorm>("500 ids", 0x273bc9d366d285cb),
     problem<bag_forward, BagMode::sum>("weighted sum", 0xfcd4bbea1669129d),
