@@ -150,15 +150,13 @@ void Checker::scratch(std::span<std::byte> memory) {
                          "scratch"});
 }
 
-void Checker::finish(ByAddress& sorted) {
-  sorted.clear();
-  for (const Footprint& footprint : footprints_) sorted.emplace_back(footprint.begin, &footprint);
-  if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
+void Checker::finish(ByAddress& by_address) {
+  const ByAddress::Order& sorted = by_address.sort(op_, footprints_);
   for (auto lower = sorted.begin(); lower != sorted.end(); ++lower) {
-    const Footprint& first = *lower->second;
+    const Footprint& first = footprints_[lower->second];
     const auto last = lower + std::min(sorted.end() - lower, most_neighbours);
     for (auto higher = lower + 1; higher != last && higher->first < first.end; ++higher) {
-      const Footprint& second = *higher->second;
+      const Footprint& second = footprints_[higher->second];
       if (!(first.written() || second.written()) || !provably_share_memory(first, second)) continue;
       const Footprint& output = first.written() ? first : second;
       const Footprint& other = first.written() ? second : first;

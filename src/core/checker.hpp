@@ -166,8 +166,8 @@ class Checker {
   /// the first of each field and dtype.
   [[nodiscard]] std::string unusual_dtypes() const;
 
-  /// Refuses an output that overlaps another argument. `sorted` is working memory.
-  void finish(ByAddress& sorted);
+  /// Refuses an output that overlaps another argument.
+  void finish(ByAddress& by_address);
 
   template <class... Values>
   [[noreturn]] void fail(const char* field, fmt::format_string<Values...> problem,

@@ -65,6 +65,20 @@ class StrideSum {
 
 }  // namespace
 
+const ByAddress::Order& ByAddress::sort(std::string_view op,
+                                        std::span<const Footprint> footprints) {
+  constexpr std::size_t few = 32;
+  Order& order = footprints.size() <= few ? of_few_ : last_of_op_[op];
+  if (footprints.size() > few && footprints.size() == order.size()) {
+    for (auto& [begin, index] : order) begin = footprints[index].begin;
+  } else {
+    order.clear();
+    for (const Footprint& footprint : footprints) order.emplace_back(footprint.begin, order.size());
+  }
+  if (!std::ranges::is_sorted(order)) std::ranges::sort(order);
+  return order;
+}
+
 bool provably_share_memory(const Footprint& first, const Footprint& second) {
   // Counting up from first's lowest byte and down from second's highest makes all terms positive.
   const std::int64_t unit = std::min(first.element_bytes, second.element_bytes);

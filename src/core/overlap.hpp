@@ -2,6 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <span>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -39,7 +42,19 @@ struct Footprint {
   [[nodiscard]] bool is_result() const { return written() && access != Access::scratch; }
 };
 
-using ByAddress = std::vector<std::pair<std::uintptr_t, const Footprint*>>;
+/// Working memory for sorting footprints.
+class ByAddress {
+ public:
+  using Order = std::vector<std::pair<std::uintptr_t, std::size_t>>;  ///< `begin`, and which
+
+  /// `op` is a name that outlives this.
+  const Order& sort(std::string_view op, std::span<const Footprint> footprints);
+
+ private:
+  Order of_few_;
+  /// A step's long lists are mostly the last step's, and so need no sorting.
+  std::map<std::string_view, Order> last_of_op_;
+};
 
 /// From a view's lowest byte to its highest. The view is not empty.
 inline std::span<const std::byte> reach_of(const ConstTensorView& view) {

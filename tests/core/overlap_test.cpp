@@ -33,6 +33,19 @@ DEVICE_TEST_CASE("An output that overlaps another argument is refused", "[errors
                 "parameters[0].weight", {"parameters[1].weight"});
 }
 
+DEVICE_TEST_CASE("An overlap in a long list is found, whatever list came before", "[errors]") {
+  constexpr int count = 100;
+  Stage stage{stream};
+  const TensorView buffer = stage.update("buffer", filled({count}, 1));
+  std::vector<TensorView> gradients(count);
+  for (const int step : {37, 37, 1, 99}) {
+    for (int i = 0; i < count; ++i) gradients[i] = part(buffer, i * step % count, {1}, {1});
+    CHECK(supports(stream, ClipGradNorm{gradients}));
+    gradients[90] = gradients[10];
+    check_invalid(stage, ClipGradNorm{gradients}, "gradients[10]", {"gradients[90]"});
+  }
+}
+
 DEVICE_TEST_CASE("An output that overlaps itself is refused", "[errors]") {
   Stage stage{stream};
   const TensorView buffer = stage.update("buffer", filled({20}, 1));
