@@ -125,8 +125,8 @@ void sum_rows(const TableGradientProblem& problem, bool has_bad_id, core::Worksp
     return problem.scale_by_frequency ? static_cast<float>(count) : 1.0F;
   };
   const numerics::Rows<AnyFloat>& dense = problem.dense.rows;
-  const bool is_direct = terms.can_hold() && only_overwrites_dense(problem) &&
-                         dense.data.is_f32() && dense.column_stride == 1;
+  const bool is_direct =
+      terms.can_hold() && only_overwrites_dense(problem) && dense.column_stride == 1;
   const auto direct = [&](const ShortRuns& runs, Columns columns) {
     const std::int64_t begin = runs.bounds[0];
     HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
@@ -134,8 +134,10 @@ void sum_rows(const TableGradientProblem& problem, bool has_bad_id, core::Worksp
     for (int i = 0; i < runs.count; ++i) {
       const std::int64_t run = runs.first + i;
       prefetch_sinks(problem, sorted, run, columns);
-      held.sum(runs.bounds[i] - begin, runs.bounds[i + 1] - begin, divisor(run),
-               dense.at(sorted.row(run), columns.first).as());
+      change_row(dense.at(sorted.row(run), columns.first), 1, columns.count, /*reads=*/false,
+                 [&](float* to, std::int64_t /*stride*/) {
+                   held.sum(runs.bounds[i] - begin, runs.bounds[i + 1] - begin, divisor(run), to);
+                 });
     }
   };
   const auto pass = [&](bool stores_gradient, bool steps) {
