@@ -23,7 +23,7 @@ FEED = re.compile(
 
 def read_sample(row: dict[str, Any], multiprocessors: int) -> Sample | None:
     plan, feeds = PLAN.match(row["note"]), list(FEED.finditer(row["note"]))
-    if plan is None or not feeds:
+    if plan is None or not feeds or plan["instruction"] == "direct":  # a rule chooses that
         return None
     k, rows, columns = (int(plan[field]) for field in ("k", "rows", "columns"))
     m, n = (int(feed["rows"]) for feed in feeds)

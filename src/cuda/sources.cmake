@@ -1,7 +1,9 @@
 dlops_join(dlops cuda_large_tiles.cu cuda/product/tiles/large.cu cuda/product/tiles/medium.cu)
 dlops_join(dlops cuda_small_tiles.cu cuda/product/tiles/flat.cu cuda/product/tiles/small.cu)
 dlops_join(dlops cuda_mma.cu
-  cuda/product/tensor/mma_kernel.cu cuda/product/tensor/raw_kernels.cu)
+  cuda/product/tensor/direct_kernel.cu
+  cuda/product/tensor/mma_kernel.cu
+  cuda/product/tensor/raw_kernels.cu)
 dlops_join(dlops cuda_embedding.cu
   cuda/embedding/atomic.cu
   cuda/embedding/backward.cu

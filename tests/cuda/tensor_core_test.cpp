@@ -13,8 +13,9 @@ namespace {
 
 using BuildOp = std::function<AnyOp(Stage&, Rng&)>;
 
-/// The planned one and ten tiles, each of which can also split the groups of terms.
-constexpr int unsplit_kernels = 11;
+/// The planned one and eleven tiles. Past one group of terms, `direct` drops out, and each of the
+/// others can also split the groups.
+constexpr int unsplit_kernels = 12;
 constexpr int all_kernels = 21;
 
 bool has_tensor_cores() {
@@ -103,6 +104,10 @@ TEST_CASE("Operands at any alignment give the replay's bits", "[cuda][gpu][tiles
   }
   CHECK(check_against_replay(NarrowGemm{5, 3, 931, 1, DType::bf16, DType::f32, 0, 200}) ==
         unsplit_kernels);
+  // A batch that the planner gives to `direct`, upright and turned.
+  for (const std::int64_t n : {37, 3})
+    CHECK(check_against_replay(NarrowGemm{35, n, 21, 0, DType::bf16, DType::bf16, 0, 70}) ==
+          unsplit_kernels);
   // So many blocks that each gets fewer warps.
   for (const std::int64_t k : {41, 9})
     CHECK(check_against_replay(NarrowGemm{5, 3, k, 0, DType::bf16, DType::f32, 0, 100 * k}) ==

@@ -21,13 +21,13 @@ struct Untiled {
 };
 
 constexpr std::array untiled_ways{
+    Untiled{"cuda.outer", "a thread for each four columns of a few rows", is_outer_product,
+            multiply_outer,
+            "it takes only a few terms, for long aligned rows with no bias or activation"},
     Untiled{"cuda.tiny", "a thread for each few results", is_tiny_product, multiply_tiny,
             "it takes only tiny matrices"},
     Untiled{"cuda.matvec", "a thread for each chain", is_small_vector_product, multiply_vector,
-            "it takes only small products with one row or column"},
-    Untiled{"cuda.outer", "a thread for each four columns of a few rows", is_outer_product,
-            multiply_outer,
-            "it takes only a few terms, for long aligned rows with no bias or activation"}};
+            "it takes only small products with one row or column"}};
 
 /// Null if tiles suit the product better.
 const Untiled* untiled_way(const Product& product, const Gpu& gpu) {

@@ -47,6 +47,10 @@ __global__ void __launch_bounds__(tiny_threads)
 
 bool is_tiny_product(const numerics::Product& product, const Gpu& /*gpu*/) {
   constexpr std::int64_t most_work = 8192;  // in terms, of which a result's own cost is about ten
+  // A tile takes long to start and to store, however few its terms and however thin its matrix.
+  if (product.batch() > 1 && product.k <= 8 && std::min(product.m, product.n) <= 24 &&
+      product.batch() * product.m * product.n >= 1 << 19)
+    return true;
   // A small batch is waited for, and a tile fetches its terms all at once.
   const std::int64_t most_terms =
       std::clamp<std::int64_t>(product.batch() / 8, 16, numerics::chain_terms);

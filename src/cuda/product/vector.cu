@@ -151,7 +151,10 @@ bool is_small_vector_product(const Product& product, const Gpu& gpu) {
   const std::int64_t strips = ceil_div(product.m * product.n, 1 << column_bits_for(product.k));
   // A dot product has no use for tiles, however long it is.
   const std::int64_t groups = product.m == product.n ? 1 : ceil_div(product.k, group_terms);
-  return product.batch() * strips <= gpu.multiprocessors / groups;
+  // In a batch, a tile's one row would also run its whole chains one after another.
+  const bool tiles_are_slow = product.batch() > 1 && product.k >= chain_terms;
+  if (tiles_are_slow && strips == 1) return true;
+  return product.batch() * strips <= (tiles_are_slow ? 6 : 1) * gpu.multiprocessors / groups;
 }
 
 void multiply_vector(const Product& product, core::Workspace workspace) {

@@ -19,7 +19,8 @@ Feed feed_of(const Operand& operand, std::int64_t rows, int tile_rows, std::int6
   Feed feed{};
   if (is_raw(*plan.kernel)) {
     feed.along_terms = has_packed_terms(operand, rows, terms);
-    feed.is_copied = !feed.along_terms && rows > 1 && operand.row_stride != 1;
+    feed.is_copied = instruction != Instruction::direct && !feed.along_terms && rows > 1 &&
+                     operand.row_stride != 1;
   } else {
     feed.along_terms = has_aligned_rows(operand, rows, terms);
     feed.is_copied = !feed.along_terms && !has_aligned_rows(operand.transposed(), terms, rows);

@@ -57,8 +57,9 @@ void list_kernels(core::KernelList& kernels) {
 
 void list_fixed_kernels(core::KernelList& kernels) {
   for (const TileKernel& tile : tile_kernels()) {
-    for (const bool splits : {false, true})
-      kernels.emplace_back(tensor_kernel<Gemm>(Plan{&tile, splits}));
+    kernels.emplace_back(tensor_kernel<Gemm>(Plan{&tile, false}));
+    if (tile.instruction != Instruction::direct)
+      kernels.emplace_back(tensor_kernel<Gemm>(Plan{&tile, true}));
   }
 }
 

@@ -68,12 +68,27 @@ void launch_raw(const MixedProduct& product, const TileKernel& tile, const TileW
                 stream.gpu.spreading_shared_bytes(bytes, work.units), arguments);
 }
 
+void launch_direct(const MixedProduct& product, const TileKernel& kernel, const TileWork& work,
+                   const CudaStream& stream) {
+  RawLaunch launch{work,
+                   product.a.as<std::uint16_t>(),
+                   product.b.as<std::uint16_t>(),
+                   static_cast<int>(product.k),
+                   0,
+                   0};
+  void* arguments[] = {&launch};
+  stream.launch(kernel.function, CudaStream::grid_of(ceil_div(work.units, kernel.threads / 32)),
+                kernel.threads, 0, arguments);
+}
+
 void launch_tiles(const MixedProduct& product, const TileKernel& kernel, std::int64_t group_stride,
                   core::Workspace& workspace) {
   const TileWork work = work_of(product, kernel.rows, kernel.columns, group_stride);
   if (kernel.instruction == Instruction::wgmma)
     return launch_wgmma(product, kernel, work, workspace);
   if (workspace.sizing()) return;
+  if (kernel.instruction == Instruction::direct)
+    return launch_direct(product, kernel, work, stream_of(workspace));
   if (is_raw(kernel)) return launch_raw(product, kernel, work, stream_of(workspace));
   launch_mma(product, kernel, work, stream_of(workspace));
 }

@@ -20,10 +20,26 @@ using numerics::MixedProduct;
 constexpr std::int64_t largest_size = (std::int64_t{1} << 31) - 8192;
 constexpr std::int64_t most_split_sums = 1 << 25;
 
+/// For a batch whose matrices have few terms, and are thin or have rows that no tile stores whole.
+/// The cost model knows single products, whose blocks are too few for their start to count.
+bool suits_direct(const Plan& direct, const MixedProduct& given, const Gpu& gpu) {
+  if (given.batch() == 1 || !objection(direct, given, gpu).empty()) return false;
+  const MixedProduct product = direct.orient(given);
+  const std::int64_t tiles = tile_count(direct.kernel->rows, direct.kernel->columns, product);
+  if (2 * tiles < gpu.multiprocessors) return false;
+  const bool is_loose = product.n % 8 != 0 && product.n > 8;
+  if (std::min(product.m, product.n) > 40) return is_loose && product.k <= 32;
+  // A warp waits for each step's loads, which only many warps hide.
+  return product.k <= std::clamp<std::int64_t>(tiles / 8, 32, is_loose ? 256 : 64);
+}
+
 Plan search(const MixedProduct& given, const Gpu& gpu) {
+  if (const Plan direct{direct_kernels().data(), false}; suits_direct(direct, given, gpu))
+    return direct;
   Plan best{mma_kernels().data(), false};
   double least = std::numeric_limits<double>::infinity();
   for (const TileKernel& kernel : tile_kernels()) {
+    if (kernel.instruction == Instruction::direct) continue;
     for (const bool splits : {false, true}) {
       const Plan plan{&kernel, splits};
       if ((splits && group_count(given) < 2) || !objection(plan, given, gpu).empty()) continue;
@@ -41,8 +57,8 @@ Plan search(const MixedProduct& given, const Gpu& gpu) {
 std::span<const TileKernel> tile_kernels() {
   static const std::vector<TileKernel> all = [] {
     std::vector<TileKernel> kernels;
-    for (const auto some :
-         {wgmma_kernels(), mma_kernels(), std::span<const TileKernel>(raw_kernels)})
+    for (const auto some : {wgmma_kernels(), mma_kernels(),
+                            std::span<const TileKernel>(raw_kernels), direct_kernels()})
       kernels.insert(kernels.end(), some.begin(), some.end());
     return kernels;
   }();
@@ -51,15 +67,19 @@ std::span<const TileKernel> tile_kernels() {
 
 MixedProduct Plan::orient(const MixedProduct& product) const {
   if (!is_raw(*kernel)) return oriented(product);
-  const MixedProduct turned = product.transposed();
+  const bool is_direct = kernel->instruction == Instruction::direct;
+  const MixedProduct upright = is_direct ? oriented(product) : product;
+  // Its lanes store along a row, which may be a column of c only if that wastes few sectors.
+  if (is_direct && upright.n > 8) return upright;
+  const MixedProduct turned = upright.transposed();
   const auto tiles = [&](const MixedProduct& each) {
     return tile_count(kernel->rows, kernel->columns, each);
   };
-  return tiles(turned) < tiles(product) ? turned : product;
+  return tiles(turned) < tiles(upright) ? turned : upright;
 }
 
 std::string Plan::name() const {
-  constexpr std::array instructions{"wgmma", "mma", "gathered", "relayed"};
+  constexpr std::array instructions{"wgmma", "mma", "gathered", "relayed", "direct"};
   return fmt::format("{}.{}x{}{}", instructions.at(static_cast<std::size_t>(kernel->instruction)),
                      kernel->rows, kernel->columns, splits ? ".groups" : "");
 }
@@ -83,6 +103,8 @@ std::string_view objection(const Plan& plan, const MixedProduct& product, const 
                 tile_count(plan.kernel->rows, plan.kernel->columns, plan.orient(product))}) >
       largest_size)
     return "it takes no size, and no number of tiles, past 2,147,475,456";
+  if (plan.kernel->instruction == Instruction::direct && group_count(product) > 1)
+    return "it takes at most 4,096 terms";
   if (!plan.splits) return {};
   if (group_count(product) < 2) return "the product has only one group of terms";
   return product.batch() * product.m * product.n > most_split_sums / group_count(product)

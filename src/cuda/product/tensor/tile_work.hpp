@@ -26,6 +26,7 @@ enum class Instruction : std::uint8_t {
   // `mma` too, on operands that need not be aligned: for short chains, and for long ones.
   gathered,
   relayed,
+  direct,  ///< without shared memory, for one group of terms
 };
 
 struct TileKernel {
@@ -39,6 +40,7 @@ struct TileKernel {
 /// Each from the largest tile down.
 std::span<const TileKernel> wgmma_kernels();
 std::span<const TileKernel> mma_kernels();
+std::span<const TileKernel> direct_kernels();
 /// Their threads and their functions depend on the launch.
 inline constexpr TileKernel raw_kernels[] = {{Instruction::gathered, 16, 8, 0, 0, nullptr},
                                              {Instruction::relayed, 16, 8, 0, 0, nullptr}};
@@ -90,7 +92,7 @@ struct RawStaging {
   }
 };
 
-/// Each operand has packed lines.
+/// Each operand has packed lines, unless the kernel is direct.
 struct RawLaunch : TileWork {
   numerics::Matrix<const std::uint16_t> a, b;
   int k;
