@@ -3,45 +3,12 @@
 
 #include "core/lowering/log_softmax.hpp"
 #include "cuda/kernels.hpp"
-#include "cuda/lines/fold.cuh"
 #include "cuda/lines/pairs.cuh"
+#include "cuda/lines/softmax_folds.cuh"
 
 namespace dlops::cuda {
 
 namespace {
-
-/// A NaN may or may not survive this, but makes its line's sum NaN either way.
-struct LargestFold {
-  using Rest = LargestFold;
-
-  template <class Tile>
-  __device__ __forceinline__ float operator()(const Tile& tile,
-                                              const numerics::InputLines& lines) const {
-    return fold_piece<numerics::LargerLogit>(tile, lines, -numerics::infinity,
-                                             [](float logit) { return logit; }) +
-           0.0F;
-  }
-};
-
-template <class Tile>
-__device__ __forceinline__ float sum_exponentials(const Tile& tile,
-                                                  const numerics::InputLines& lines,
-                                                  float largest) {
-  return fold_piece<numerics::Add>(tile, lines, 0.0F,
-                                   [=](float logit) { return numerics::odds(logit, largest); });
-}
-
-struct ExponentialFold {
-  using Rest = SumFold;
-
-  template <class Tile>
-  __device__ __forceinline__ float operator()(const Tile& tile,
-                                              const numerics::InputLines& lines) const {
-    return sum_exponentials(tile, lines, largest[tile.line]);
-  }
-
-  const float* largest;
-};
 
 template <class Tile>
 __global__ void __launch_bounds__(max_threads_in_block)
@@ -116,27 +83,19 @@ __global__ void __launch_bounds__(pair_threads) log_softmax_pairs_backward_kerne
   values.put_in(problem.grad_x, problem.shape);
 }
 
-/// Each line's result in scratch, or null if the plan's own launch can find it.
-template <class Plan, class Fold>
-const float* fold_ahead(const Plan& plan, const numerics::InputLines& lines, const Fold& fold,
-                        core::Workspace& workspace) {
-  if (plan.pieces == 1) return nullptr;
-  auto* const results = workspace.take<float>(plan.shape.count);
-  fold_lines({plan.shape, lines, {results, numerics::evenly(1)}}, fold, workspace);
-  return results;
-}
-
 void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace workspace) {
   const CudaStream& stream = stream_of(workspace);
   if (are_pairs(problem.shape)) return launch_pairs(log_softmax_pairs_kernel, problem, workspace);
-  with_tiles(
-      problem.shape, true, stream, [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
-        const float* const maxima = fold_ahead(plan, problem.x, LargestFold{}, workspace);
-        const float* const sums = fold_ahead(plan, problem.x, ExponentialFold{maxima}, workspace);
-        if (workspace.sizing()) return;
-        stream.launch(log_softmax_kernel<Tile>, plan.blocks, plan.threads, problem, plan, maxima,
-                      sums);
-      });
+  with_tiles(problem.shape, true, stream,
+             [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
+               const float* const maxima =
+                   fold_ahead(problem.shape, plan, problem.x, LargestFold{}, workspace);
+               const float* const sums =
+                   fold_ahead(problem.shape, plan, problem.x, ExponentialFold{maxima}, workspace);
+               if (workspace.sizing()) return;
+               stream.launch(log_softmax_kernel<Tile>, plan.blocks, plan.threads, problem, plan,
+                             maxima, sums);
+             });
 }
 
 void log_softmax_backward(const numerics::LogSoftmaxGradient& problem, core::Workspace workspace) {
@@ -145,7 +104,8 @@ void log_softmax_backward(const numerics::LogSoftmaxGradient& problem, core::Wor
     return launch_pairs(log_softmax_pairs_backward_kernel, problem, workspace);
   with_tiles(problem.shape, true, stream,
              [&]<class Tile>(std::type_identity<Tile>, const auto& plan) {
-               const float* const sums = fold_ahead(plan, problem.grad_y, SumFold{}, workspace);
+               const float* const sums =
+                   fold_ahead(problem.shape, plan, problem.grad_y, SumFold{}, workspace);
                if (workspace.sizing()) return;
                stream.launch(log_softmax_backward_kernel<Tile>, plan.blocks, plan.threads, problem,
                              plan, sums);

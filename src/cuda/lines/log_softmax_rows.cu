@@ -55,13 +55,19 @@ __global__ void __launch_bounds__(max_threads_in_block)
   });
 }
 
-/// `Views` are the problem's members that the kernel reads or writes.
-template <auto... Views, class Problem>
+bool is_in_quads(const numerics::LogSoftmaxProblem& problem) {
+  return are_quads(problem.shape.length, problem.x, problem.y);
+}
+
+bool is_in_quads(const numerics::LogSoftmaxGradient& problem) {
+  return are_quads(problem.shape.length, problem.y, problem.grad_y, problem.grad_x);
+}
+
+template <class Problem>
 void launch_rows(const Problem& problem, core::Workspace workspace) {
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
-  const RowPlan plan = RowPlan::for_passes(
-      problem.shape, are_quads(problem.shape.length, problem.*Views...), stream.gpu);
+  const RowPlan plan = RowPlan::for_passes(problem.shape, is_in_quads(problem), stream.gpu);
   with_share(plan, [&]<class Share>(std::type_identity<Share>) {
     void (*const kernel)(Problem, RowPlan) = log_softmax_rows_kernel<Share>;
     stream.launch(kernel, plan.blocks, plan.threads, problem, plan);
@@ -73,10 +79,9 @@ std::string_view why_not_rows(const Stream& stream, int axis, const Layout& firs
                               const Others&... others) {
   if (first.size(axis) < 2 || first.stride(axis) != 1 || (... || (others.stride(axis) != 1)))
     return "it takes lines of at least two adjacent elements";
-  const std::int64_t rows = first.numel() / first.size(axis);
-  if (are_pairs({rows, first.size(axis), 1}))
-    return "so many pairs are better taken several a thread";
-  if (first.size(axis) > 1 << 16 && 2 * rows < stream_of(stream.state()).gpu.multiprocessors)
+  const numerics::LineShape shape{first.numel() / first.size(axis), first.size(axis), 1};
+  if (are_pairs(shape)) return "so many pairs are better taken several a thread";
+  if (are_better_cut(shape, stream_of(stream.state()).gpu))
     return "so few long lines are better shared among blocks";
   return {};
 }
@@ -86,8 +91,7 @@ std::string_view why_not_rows(const Stream& stream, int axis, const Layout& firs
 void list_log_softmax_row_kernels(core::KernelList& kernels) {
   auto forward = core::make_kernel<LogSoftmaxForward>(
       "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxForward& op, core::Workspace space) {
-        using Problem = numerics::LogSoftmaxProblem;
-        core::lower(op, space, launch_rows<&Problem::x, &Problem::y>);
+        core::lower(op, space, launch_rows);
       });
   forward.refusal = [dtypes = forward.refusal](const LogSoftmaxForward& op, const Stream& stream) {
     return core::first_reason(dtypes(op, stream), why_not_rows(stream, op.axis, op.x, op.y));
@@ -96,8 +100,7 @@ void list_log_softmax_row_kernels(core::KernelList& kernels) {
 
   auto backward = core::make_kernel<LogSoftmaxBackward>(
       "cuda.rows", DeviceKind::cuda, [](const LogSoftmaxBackward& op, core::Workspace space) {
-        using Problem = numerics::LogSoftmaxGradient;
-        core::lower(op, space, launch_rows<&Problem::y, &Problem::grad_y, &Problem::grad_x>);
+        core::lower(op, space, launch_rows);
       });
   backward.refusal = [dtypes = backward.refusal](const LogSoftmaxBackward& op,
                                                  const Stream& stream) {

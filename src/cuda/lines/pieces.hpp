@@ -7,6 +7,12 @@
 
 namespace dlops::cuda {
 
+/// Whether an op of several passes gains more from sharing each line among blocks than the further
+/// launches cost.
+inline bool are_better_cut(const numerics::LineShape& lines, const Gpu& gpu) {
+  return lines.length > 1 << 16 && 2 * lines.count < gpu.multiprocessors;
+}
+
 /// The power of two at which lines are cut. Pieces cost more launches and passes, so a line is cut
 /// only if the GPU would be half idle, and then finely enough that no multiprocessor waits long for
 /// the last.

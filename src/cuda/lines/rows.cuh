@@ -21,7 +21,9 @@ struct RowPlan {
     if (length <= warp_threads) return 4;
     const bool is_small =
         count * length <= std::int64_t{8 * max_threads_in_block} * gpu.multiprocessors;
-    if (is_small && length <= 4 * warp_threads * warp_limit) return 4;
+    const bool is_one_wave =
+        count * length <= std::int64_t{4 * max_threads_in_block} * gpu.multiprocessors;
+    if (is_one_wave && length <= 4 * warp_threads * warp_limit) return 4;
     const std::int64_t eights = numerics::ceil_div(length, 8 * warp_threads);
     return eights <= warp_limit && (is_small || (eights % 2 == 1 && eights <= 5)) ? 8 : 16;
   }

@@ -78,41 +78,70 @@ struct TeamTile {
   std::int64_t own_end;
 };
 
-/// For lines that lie side by side, as the columns of bands.
+/// For lines that lie side by side, as the columns of bands. A thread has up to eight batches, one
+/// below the other.
 struct BandTile {
   static_assert(thread_rows == batch_size);
 
   struct Plan : BandPlan {
-    Plan(const numerics::LineShape& lines, bool tall)
-        : BandPlan(lines.length, lines.count, lines.adjacent, tall),
+    Plan(const numerics::LineShape& lines, bool tall, int batches_each)
+        : BandPlan(numerics::ceil_div(lines.length, batches_each), lines.count, lines.adjacent,
+                   tall),
           shape(lines),
+          batches(batches_each),
           pieces(bands),
-          blocks(bands * strips) {}
+          blocks(bands * strips) {
+      // Warps below the last row would only keep other blocks off the multiprocessor.
+      const std::int64_t levels = numerics::ceil_div(lines.length, batches * thread_rows);
+      if (bands == 1 && levels > 0 && 1 << across_bits >= warp_threads)
+        threads = static_cast<int>(levels) << across_bits;
+    }
+
+    /// `whole` prefers lines of one piece to wide strips.
+    static Plan of(const numerics::LineShape& lines, bool whole, const Gpu& gpu) {
+      if (whole && lines.length <= tallest) return {lines, true, 1};
+      // Batches spread the cost of finding a thread's place, as long as the GPU stays busy. With
+      // very few columns they would put a warp's loads too far apart.
+      const std::int64_t busy_rows = lines.count * lines.length / (256 * gpu.multiprocessors);
+      const std::int64_t rows = lines.adjacent <= 2 ? 0 : std::min(busy_rows, 2 * lines.length);
+      int batches = 1;
+      while (batches < thread_rows && 2 * batches * thread_rows <= rows) batches *= 2;
+      return {lines, false, batches};
+    }
 
     numerics::LineShape shape;
+    int batches;
     std::int64_t pieces, blocks;
   };
 
-  __device__ __forceinline__ explicit BandTile(const Plan& plan) : across(1 << plan.across_bits) {
+  __device__ __forceinline__ explicit BandTile(const Plan& plan)
+      : across(1 << plan.across_bits), batches(plan.batches) {
     const int level = thread_index() >> plan.across_bits;
     piece = blockIdx.x;
     line = (take_remainder(piece, plan.strips) * across) + (thread_index() & (across - 1));
     const bool exists = line < plan.shape.count;
     if (!exists) line = plan.shape.count - 1;
     leads = exists && level == 0;
-    const std::int64_t top = ((piece * (plan.threads >> plan.across_bits)) + level) * thread_rows;
-    batch = ThreadBatch::of(top, 1, exists ? plan.shape.length : 0);
+    top = ((piece * (plan.threads >> plan.across_bits)) + level) * (batches * thread_rows);
+    end = exists ? plan.shape.length : 0;
   }
 
   template <class Body>
   __device__ __forceinline__ void for_each_batch(const Body& body) const {
-    body(batch);
+    // From the bottom up, which lets `fold` shift its results instead of indexing them.
+#pragma unroll 1
+    for (int i = batches - 1; i >= 0; --i) body(ThreadBatch::of(top + (i * thread_rows), 1, end));
   }
 
   template <class Join, class Terms>
   __device__ __forceinline__ float fold(float neutral, const Terms& terms) const {
     __shared__ float columns[256];
-    const float result = Join{}(fold_band<Join>(terms(batch).at, across, neutral), neutral);
+    BatchValues parts = BatchValues::all(neutral);
+    for_each_batch([&](const ThreadBatch& batch) {
+      const float part = fold_eight<Join>(terms(batch).at);
+      parts = BatchValues::each([&](int i) { return i == 0 ? part : parts.at[i - 1]; });
+    });
+    const float result = Join{}(fold_band<Join>(parts.at, across, neutral), neutral);
     if (across == blockDim.x) return result;
     // `fold_band` has had a barrier, so an earlier call is no longer reading.
     if (thread_index() < across) columns[thread_index()] = result;
@@ -120,10 +149,10 @@ struct BandTile {
     return columns[thread_index() & (across - 1)];
   }
 
-  int across;
+  int across, batches;
   bool leads;
   std::int64_t line, piece;
-  ThreadBatch batch;
+  std::int64_t top, end;
 };
 
 /// Joins `term(value)` over the tile's piece of its line.
@@ -141,13 +170,12 @@ __device__ __forceinline__ float fold_piece(const Tile& tile, const numerics::In
 }
 
 /// Calls `action(std::type_identity<Tile>, plan)` for the way that suits the lines, of which there
-/// is at least one. `whole` prefers lines of one piece to wide strips.
+/// is at least one.
 template <class Action>
 void with_tiles(const numerics::LineShape& shape, bool whole, const CudaStream& stream,
                 const Action& action) {
   if (shape.adjacent > 1) {
-    action(std::type_identity<BandTile>{},
-           BandTile::Plan(shape, whole && shape.length <= BandPlan::tallest));
+    action(std::type_identity<BandTile>{}, BandTile::Plan::of(shape, whole, stream.gpu));
   } else {
     action(std::type_identity<TeamTile>{}, TeamTile::Plan(shape, stream.gpu));
   }

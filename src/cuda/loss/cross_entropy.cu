@@ -1,6 +1,7 @@
 #include "core/lowering/loss.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/lines/rows.cuh"
+#include "cuda/lines/softmax_folds.cuh"
 #include "cuda/loss/labels.cuh"
 
 namespace dlops::cuda {
@@ -9,38 +10,46 @@ namespace {
 
 using numerics::CrossEntropyProblem;
 
+/// Each row's, for rows that are cut into pieces.
+struct FoldedRows {
+  const float* maxima;
+  const float* sums;
+};
+
 /// For labels without smoothing, where only the label's class has a share.
 template <class Share>
 __global__ void __launch_bounds__(max_threads_in_block)
     one_hot_kernel(const __grid_constant__ CrossEntropyProblem problem, RowPlan plan,
-                   const float* total_weight, Terms terms) {
+                   const float* total_weight, Terms terms, FoldedRows folded) {
   const Share share(plan);
-  const std::int64_t first = share.row * problem.classes;
+  const bool whole = plan.pieces == 1;
+  const bool leads = share.leads && share.row == share.line * plan.pieces;
+  const std::int64_t first = share.line * problem.classes;
   const auto logits = problem.logits + first;
   await_inputs();
   admit_next_kernel();
-  const std::int64_t label = problem.label(share.row);
+  const std::int64_t label = problem.label(share.line);
   typename Share::Values values;
-  const float largest = share.largest(logits, values);
+  const float largest = whole ? share.largest(logits, values) : folded.maxima[share.line];
   const bool counts = problem.counts(label);
-  const float own_logit = counts && share.leads ? load<1>(logits + label).at[0] : 0.0F;
+  const float own_logit = counts && leads ? load<1>(logits + label).at[0] : 0.0F;
   const float own_share = counts ? problem.share(1.0F, problem.weight(label)) : 0.0F;
   const auto take_odds = [&](int run) {
-    if (!Share::holds) values = share.fetch(logits, run, -numerics::infinity);
+    if (!Share::holds || !whole) values = share.fetch(logits, run, -numerics::infinity);
     return values =
                Share::Values::each([&](int i) { return numerics::odds(values.at[i], largest); });
   };
-  const float sum = share.sum(take_odds);
-  if (share.leads && terms != nullptr) {
+  const float sum = whole ? share.sum(take_odds) : folded.sums[share.line];
+  if (leads && terms != nullptr) {
     const float surprise = numerics::surprise(own_logit, largest, numerics::log(sum));
-    store(terms + share.row, Floats<1>{numerics::class_loss(own_share, surprise) + 0.0F});
+    store(terms + share.line, Floats<1>{numerics::class_loss(own_share, surprise) + 0.0F});
   }
   if (problem.grad_logits.data == nullptr) return;
 
-  const float g = problem.reduction.upstream(share.row) * scale_of(problem, total_weight);
+  const float g = problem.reduction.upstream(share.line) * scale_of(problem, total_weight);
   const float shares_over_sum = (own_share + 0.0F) / sum;
   share.for_each_run([&](int run) {
-    if (!Share::holds) take_odds(run);
+    if (!Share::holds || !whole) take_odds(run);
     const int own = share.offset_of(label, run);
     share.put(problem.grad_logits + first, run, [&](int i) {
       const float of_class = share.offset(i) == own ? own_share : 0.0F;
@@ -118,28 +127,38 @@ __global__ void __launch_bounds__(max_threads_in_block)
   });
 }
 
+void launch_one_hot(const CrossEntropyProblem& problem, const LabelPasses& passes,
+                    core::Workspace& workspace) {
+  const CudaStream& stream = stream_of(workspace);
+  const numerics::LineShape shape{problem.rows, problem.classes, 1};
+  const bool in_quads = problem.classes % 4 == 0 && starts_a_quad(problem.logits) &&
+                        starts_a_quad(problem.grad_logits.data);
+  const RowPlan plan = are_better_cut(shape, stream.gpu)
+                           ? RowPlan::for_one_pass(shape, in_quads, stream.gpu)
+                           : RowPlan::for_passes(shape, in_quads, stream.gpu);
+  const numerics::InputLines logits{problem.logits, numerics::evenly(problem.classes),
+                                    numerics::evenly(1)};
+  const float* const maxima = fold_ahead(shape, plan, logits, LargestFold{}, workspace);
+  const float* const sums = fold_ahead(shape, plan, logits, ExponentialFold{maxima}, workspace);
+  if (workspace.sizing()) return;
+  with_share(plan, [&]<class Share>(std::type_identity<Share>) {
+    stream.launch(one_hot_kernel<Share>, plan.blocks, plan.threads, problem, plan,
+                  passes.total_weight, passes.terms, {maxima, sums});
+  });
+}
+
 void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace) {
   const LabelPasses passes(problem, core::class_index_names<CrossEntropy>, problem.wants_gradient(),
                            workspace);
-  if (workspace.sizing()) return;
-
-  passes.before_rows();
-  const CudaStream& stream = stream_of(workspace);
-  const numerics::LineShape shape{problem.rows, problem.classes, 1};
-  const auto launch = [&](auto* kernel, const RowPlan& plan) {
-    stream.launch(kernel, plan.blocks, plan.threads, problem, plan, passes.total_weight,
-                  passes.terms);
-  };
+  if (!workspace.sizing()) passes.before_rows();
   if (problem.rows > 0 && problem.is_one_hot()) {
-    const bool in_quads = problem.classes % 4 == 0 && starts_a_quad(problem.logits) &&
-                          starts_a_quad(problem.grad_logits.data);
-    const RowPlan plan = RowPlan::for_passes(shape, in_quads, stream.gpu);
-    with_share(
-        plan, [&]<class Share>(std::type_identity<Share>) { launch(one_hot_kernel<Share>, plan); });
-  } else if (problem.rows > 0) {
-    launch(soft_target_kernel, RowPlan(shape, soft_slots));
+    launch_one_hot(problem, passes, workspace);
+  } else if (problem.rows > 0 && !workspace.sizing()) {
+    const RowPlan plan({problem.rows, problem.classes, 1}, soft_slots);
+    stream_of(workspace).launch(soft_target_kernel, plan.blocks, plan.threads, problem, plan,
+                                passes.total_weight, passes.terms);
   }
-  passes.after_rows();
+  if (!workspace.sizing()) passes.after_rows();
 }
 
 }  // namespace
