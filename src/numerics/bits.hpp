@@ -34,12 +34,15 @@ DLOPS_SHARED std::uint64_t canonical(Bits bits, std::uint64_t infinity_of_dtype)
   return magnitude > infinity_of_dtype ? ~std::uint64_t{0} : bits;
 }
 
-/// SplitMix64's finaliser, which is one-to-one.
-DLOPS_SHARED std::uint64_t mix(std::uint64_t value) {
-  value = (value ^ (value >> 30)) * 0xbf58476d1ce4e5b9;
+/// `mix` for a value under 2³⁰, which its first step leaves as it is.
+DLOPS_SHARED std::uint64_t mix_small(std::uint64_t value) {
+  value *= 0xbf58476d1ce4e5b9;
   value = (value ^ (value >> 27)) * 0x94d049bb133111eb;
   return value ^ (value >> 31);
 }
+
+/// SplitMix64's finaliser, which is one-to-one.
+DLOPS_SHARED std::uint64_t mix(std::uint64_t value) { return mix_small(value ^ (value >> 30)); }
 
 /// A sum of keyed terms, rather than a chain, so that it can be computed in any order.
 struct ChecksumProblem {

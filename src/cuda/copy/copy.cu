@@ -11,10 +11,12 @@ namespace {
 using numerics::ceil_div;
 using numerics::CopyProblem;
 
-constexpr int copy_threads = 256;
-constexpr int copies_in_flight = 4;  ///< for each thread
+constexpr int thread_bits = 8;
+constexpr int copy_threads = 1 << thread_bits;
+constexpr int copies_in_flight = 8;  ///< for each thread
 constexpr int tile_elements = copy_threads * copies_in_flight;
-constexpr int square = 32;
+constexpr int turned_rows = 64;
+constexpr int turned_columns = tile_elements / turned_rows;
 
 /// Moves elements as they are.
 template <class Bits>
@@ -40,18 +42,21 @@ struct Converting {
 
 /// A thread's elements in a tile: the first, and the step from each to the next.
 struct TilePlaces {
-  __device__ __forceinline__ bool has(const CopyProblem& problem, int i) const {
-    return row + (i * row_step) < problem.rows.size &&
-           column + (i * column_step) < problem.columns.size;
-  }
-  __device__ __forceinline__ std::int64_t offset(std::int64_t row_stride,
-                                                 std::int64_t column_stride, int i) const {
-    return (row * row_stride) + (column * column_stride) +
-           (i * ((row_step * row_stride) + (column_step * column_stride)));
+  /// The steps go down the rows, unless `across`.
+  __device__ __forceinline__ TilePlaces(const CopyProblem& problem,
+                                        std::int64_t numerics::CopyAxis::* stride, std::int64_t row,
+                                        std::int64_t column, int step_bits, bool across)
+      : first((row * problem.rows.*stride) + (column * problem.columns.*stride)),
+        step((across ? problem.columns.*stride : problem.rows.*stride) * (1 << step_bits)) {
+    const std::int64_t rows = problem.rows.size - row;
+    const std::int64_t columns = problem.columns.size - column;
+    const std::int64_t last = (across ? columns : rows) - 1;
+    if (rows > 0 && columns > 0)
+      count = static_cast<int>(min(last, std::int64_t{1} << 30) >> step_bits) + 1;
   }
 
-  std::int64_t row, column;
-  int row_step, column_step;
+  std::int64_t first, step;
+  int count = 0;  ///< or more than it takes
 };
 
 struct Tiling {
@@ -60,18 +65,23 @@ struct Tiling {
   std::int64_t across, down;
 };
 
-/// A block takes a tile of `1 << width_bits` columns. A transposing one takes a square, reads it
-/// along the rows, and turns it in shared memory.
+/// A block takes a tile of `1 << width_bits` columns. A transposing one reads it along the rows,
+/// and turns it in shared memory.
 template <class Mover>
 __global__ void __launch_bounds__(copy_threads)
     copy_kernel(const __grid_constant__ CopyProblem problem, Mover mover, Tiling tiling) {
   using T = decltype(mover.read(nullptr, 0));
-  __shared__ T turned[square][square + 1];
+  using numerics::CopyAxis;
+  __shared__ T turned[turned_rows][turned_columns + 1];
   await_inputs();
   admit_next_kernel();
   const int fast = thread_index() & ((1 << tiling.width_bits) - 1);
   const int slow = thread_index() >> tiling.width_bits;
-  const int row_step = copy_threads >> tiling.width_bits;
+  const bool is_one_row = tiling.width_bits > thread_bits;
+  const int step_bits = is_one_row ? thread_bits : thread_bits - tiling.width_bits;
+  const int read_row = thread_index() % turned_rows;
+  const int read_column = thread_index() / turned_rows;
+  constexpr int read_step = copy_threads / turned_rows;
   for (std::int64_t tile = blockIdx.x; tile < problem.planes * tiling.across * tiling.down;
        tile += gridDim.x) {
     std::int64_t index = tile;
@@ -79,46 +89,49 @@ __global__ void __launch_bounds__(copy_threads)
     const std::int64_t top =
         take_remainder(index, tiling.down) * (tile_elements >> tiling.width_bits);
     const CopyProblem::Offsets plane = problem.plane_offsets(index);
-    const TilePlaces to{top + slow, left + fast, row_step, row_step == 0 ? copy_threads : 0};
     const TilePlaces from =
-        tiling.transposes ? TilePlaces{top + fast, left + slow, 0, row_step} : to;
+        tiling.transposes
+            ? TilePlaces(problem, &CopyAxis::source_stride, top + read_row, left + read_column,
+                         std::countr_zero<unsigned>(read_step), true)
+            : TilePlaces(problem, &CopyAxis::source_stride, top + slow, left + fast, step_bits,
+                         is_one_row);
+    const int reads = problem.source == nullptr ? 0 : from.count;
     T values[copies_in_flight];
 #pragma unroll
     for (int i = 0; i < copies_in_flight; ++i) {
       values[i] = static_cast<T>(problem.fill_bits);
-      if (problem.source != nullptr && from.has(problem, i)) {
-        values[i] = mover.read(problem.source,
-                               plane.source + from.offset(problem.rows.source_stride,
-                                                          problem.columns.source_stride, i));
-      }
+      if (i < reads)
+        values[i] = mover.read(problem.source, plane.source + from.first + (i * from.step));
     }
     if (tiling.transposes) {
       __syncthreads();
 #pragma unroll
-      for (int i = 0; i < copies_in_flight; ++i) turned[fast][slow + (i * row_step)] = values[i];
+      for (int i = 0; i < copies_in_flight; ++i)
+        turned[read_row][read_column + (i * read_step)] = values[i];
       __syncthreads();
 #pragma unroll
-      for (int i = 0; i < copies_in_flight; ++i) values[i] = turned[slow + (i * row_step)][fast];
+      for (int i = 0; i < copies_in_flight; ++i)
+        values[i] = turned[slow + (i * (copy_threads / turned_columns))][fast];
     }
+    const TilePlaces to(problem, &CopyAxis::destination_stride, top + slow, left + fast, step_bits,
+                        is_one_row);
 #pragma unroll
     for (int i = 0; i < copies_in_flight; ++i) {
-      if (!to.has(problem, i)) continue;
-      mover.write(problem.destination,
-                  plane.destination + to.offset(problem.rows.destination_stride,
-                                                problem.columns.destination_stride, i),
-                  values[i]);
+      if (i < to.count)
+        mover.write(problem.destination, plane.destination + to.first + (i * to.step), values[i]);
     }
   }
 }
 
 template <class Mover>
 void copy_with(Mover mover, const CopyProblem& problem, const CudaStream& stream) {
-  // Where a square would be mostly empty, the cache keeps the lines that a plain tile reads.
-  const bool transposes =
-      problem.transposes() && std::min(problem.rows.size, problem.columns.size) >= square / 2;
+  // Where a turned tile would be mostly empty, the cache keeps the lines that a plain tile reads.
+  const bool transposes = problem.transposes() &&
+                          std::min(problem.rows.size, problem.columns.size) >= turned_columns / 2;
   // A tile is one row, or as wide as the block at most.
-  int width = transposes ? square : power_of_two_for(problem.columns.size, copy_threads);
-  if (problem.rows.size < copies_in_flight && problem.columns.size > copy_threads)
+  int width = transposes ? turned_columns : power_of_two_for(problem.columns.size, copy_threads);
+  if (2 * problem.rows.size < copies_in_flight &&
+      problem.columns.size > problem.rows.size * copy_threads)
     width = tile_elements;
   const Tiling tiling{std::countr_zero<unsigned>(width), transposes,
                       ceil_div(problem.columns.size, width),

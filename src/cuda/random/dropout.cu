@@ -32,6 +32,10 @@ struct QuadPlace {
     return numerics::philox(counter, rule.key);
   }
 
+  [[nodiscard]] __device__ __forceinline__ int features(const DropoutProblem& problem) const {
+    return static_cast<int>(min(problem.shape.features - (4 * in_row), std::int64_t{4}));
+  }
+
   std::int64_t row = 0;
   std::int64_t in_row, element;
 };
@@ -65,21 +69,23 @@ __global__ void __launch_bounds__(dropout_threads)
   admit_next_kernel();
   const numerics::DropoutRule rule = problem.rule();
   constexpr numerics::WideAxisMap packed = numerics::evenly(1);
+  const std::int64_t size = problem.rows() * problem.shape.features;
   for (std::int64_t first = grid_thread_index() / warp_threads * warp_quads; first < quads;
        first += grid_threads() / warp_threads * warp_quads) {
-    const std::int64_t begin = QuadPlace(problem, first).element;
-    const ThreadBatch batch = ThreadBatch::of(
-        begin + lane, warp_threads, QuadPlace(problem, min(first + warp_quads, quads)).element);
+    const QuadPlace places[] = {{problem, first + lane}, {problem, first + warp_threads + lane}};
+    const std::int64_t begin = __shfl_sync(whole_warp, places[0].element, 0);
+    const std::int64_t end =
+        __shfl_sync(whole_warp, places[1].element + places[1].features(problem), warp_threads - 1);
+    const ThreadBatch batch = ThreadBatch::of(begin + lane, warp_threads, min(end, size));
     const BatchValues x = fetch(problem.x, packed, batch);
 #pragma unroll
-    for (int half = 0; half < warp_quads; half += warp_threads) {
-      const QuadPlace place(problem, first + half + lane);
+    for (const QuadPlace& place : places) {
       const numerics::PhiloxWords drawn = place.draw(problem, rule);
       const std::uint32_t four[] = {drawn.first, drawn.second, drawn.third, drawn.fourth};
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if ((4 * place.in_row) + i < problem.shape.features)
-          words[place.element - begin + i] = four[i];
+        if (i < place.features(problem))
+          words[static_cast<int>(place.element - begin) + i] = four[i];
       }
     }
     __syncwarp();
