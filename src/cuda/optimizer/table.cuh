@@ -56,7 +56,9 @@ struct ParameterTable {
   /// Calls `body(parameter, begin, end, chunk)` for this block's share of the chunks.
   template <class Body>
   __device__ void for_each_chunk(int chunk_elements, const Body& body) const {
-    for (std::int64_t chunk = blockIdx.x; chunk < chunks(); chunk += gridDim.x) {
+    // threadIdx.y is 0. It keeps the compiler from reading the table through uniform registers,
+    // which halves the speed on a long one.
+    for (std::int64_t chunk = blockIdx.x + threadIdx.y; chunk < chunks(); chunk += gridDim.x) {
       const int entry = entry_of(chunk);
       const Entry parameter = entries[entry];
       const std::int64_t begin = (chunk - first_chunk[entry]) * chunk_elements;

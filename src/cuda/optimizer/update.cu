@@ -82,9 +82,12 @@ __global__ void __launch_bounds__(update_threads)
   __shared__ decltype(settings.rule(0)) shared_rule;
   await_inputs(raw(table.entries[table.entry_of(blockIdx.x)].weight));
   admit_next_kernel();
-  const bool skips = error->flagged != 0 || (control.skip_nonfinite && *counters.nonfinite != 0);
+  // Looked at only later, so that these loads overlap the rule's.
+  const auto flagged = error->flagged;
+  const unsigned nonfinite = control.skip_nonfinite ? *counters.nonfinite : 0;
   if (threadIdx.x == 0) shared_rule = settings.rule(control.steps_taken());
   __syncthreads();
+  const bool skips = flagged != 0 || nonfinite != 0;
   const auto rule = shared_rule;
   if (!skips) {
     table.for_each_chunk(update_chunk, [&](const auto& parameter, std::int64_t begin,
@@ -93,6 +96,7 @@ __global__ void __launch_bounds__(update_threads)
         update<4, Settings::has_moments>(parameter, begin + (4 * thread_index()), rule);
         return;
       }
+#pragma unroll 1
       for (std::int64_t index = begin + threadIdx.x; index < end; index += update_threads) {
         update<1, Settings::has_moments>(parameter, index, rule);
       }
