@@ -143,18 +143,28 @@ class BackwardPass : LstmPass {
                    as_matrix(own.unprojected));
       bias_gradients(wanted[direction], grad_gates_of(own));
       if (wanted[direction].weight_hh.present()) {
-        const Sequence<float> earlier = take(sizes_.width);
-        move({.batch = batch_,
-              .columns = sizes_.width,
-              .from = part_of(output, direction),
-              .to = earlier,
-              .shift = numerics::BackwardRecurrence::earlier(direction),
-              .outside = state_of(h0_, first_cell + direction, sizes_.width)});
-        sum_products(wanted[direction].weight_hh, grad_gates_of(own), as_matrix(earlier));
+        sum_products(wanted[direction].weight_hh, grad_gates_of(own),
+                     as_matrix(earlier_states(output, first_cell, direction)));
       }
       workspace_ = with_output;
     }
     workspace_ = outer;
+  }
+
+  /// The h from which each step started, with zeros in the padding.
+  Sequence<const float> earlier_states(const Sequence<const float>& output, std::int64_t first_cell,
+                                       int direction) {
+    const Sequence<const float> initial = state_of(h0_, first_cell + direction, sizes_.width);
+    if (sizes_.steps == 1 && op_.h0.present() && !op_.lengths.present())
+      return packed(initial.data, sizes_.width);
+    const Sequence<float> earlier = take(sizes_.width);
+    move({.batch = batch_,
+          .columns = sizes_.width,
+          .from = part_of(output, direction),
+          .to = earlier,
+          .shift = numerics::BackwardRecurrence::earlier(direction),
+          .outside = initial});
+    return earlier;
   }
 
   /// gradient[i, j] = Σ left[row, i] * right[row, j]
@@ -170,7 +180,10 @@ class BackwardPass : LstmPass {
 
   void bias_gradients(const LstmGradients& wanted, const Factor& grad_gates) {
     if (!wanted.bias_ih.present() && !wanted.bias_hh.present()) return;
-    auto* const sums = workspace_.take<float>(sizes_.gates());
+    const Gradient& first = wanted.bias_ih;
+    const bool sums_in_first =
+        first.present() && first.dtype() == DType::f32 && first.stride(0) == 1 && !first.accumulate;
+    auto* const sums = sums_in_first ? first.data<float>() : workspace_.take<float>(sizes_.gates());
     floats_.flush();
     routines_.sum_rows({.rows = sizes_.rows(),
                         .columns = sizes_.gates(),
@@ -178,7 +191,7 @@ class BackwardPass : LstmPass {
                         .grad_bias = {sums}},
                        workspace_);
     for (const Gradient* bias : {&wanted.bias_ih, &wanted.bias_hh}) {
-      if (!bias->present()) continue;
+      if (!bias->present() || (sums_in_first && bias == &first)) continue;
       if (is_narrow(bias->dtype()) && !bias->accumulate) {
         floats_.write_back(*bias, sums);
         continue;

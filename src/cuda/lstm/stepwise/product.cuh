@@ -11,8 +11,10 @@
 namespace dlops::cuda::lstm::stepwise {
 
 /// The batch goes through the steps in slabs, so that the subtrees take no more memory than the
-/// weights.
-inline constexpr int most_slab_samples = 256;
+/// weights, or than a few megabytes. Each slab costs all the launches again.
+inline std::int64_t most_slab_samples(std::int64_t hidden) {
+  return std::clamp<std::int64_t>((1 << 17) / hidden, 256, 1024);
+}
 
 /// A slab has a row for each of its samples in each direction.
 struct Slab {
@@ -20,7 +22,7 @@ struct Slab {
   Slab(const Problem& problem, std::int64_t first_sample)
       : first(first_sample),
         samples(static_cast<int>(
-            std::min<std::int64_t>(problem.batch.samples - first, most_slab_samples))),
+            std::min(problem.batch.samples - first, most_slab_samples(problem.hidden)))),
         directions(problem.direction_count) {}
 
   [[nodiscard]] std::int64_t rows() const { return std::int64_t{directions} * samples; }
@@ -107,7 +109,7 @@ void for_each_slab(Walk& walk, const core::Workspace& workspace, const Steps& st
   if (workspace.sizing()) return;
   const CudaStream& stream = stream_of(workspace);
   const int widest = std::max(walk.recurrent.row_terms(), walk.projection.row_terms());
-  for (std::int64_t first = 0; first < walk.problem.batch.samples; first += most_slab_samples) {
+  for (std::int64_t first = 0; first < walk.problem.batch.samples; first += walk.slab.samples) {
     walk.slab = Slab(walk.problem, first);
     const std::int64_t rows = walk.slab.rows();
     for_each_element(stream, rows, widest, Begin{walk});
