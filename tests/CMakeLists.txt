@@ -140,9 +140,10 @@ dlops_test_target(dlops_tests -O0)
 target_link_libraries(dlops_tests PRIVATE dlops_test_loops dlpack::dlpack)
 if(DLOPS_HAS_CUDA)
   set(gpu_tests
-    cuda/embedding_test.cpp cuda/fast_test.cpp cuda/graph_test.cpp cuda/lstm_test.cpp cuda/memory_test.cpp
-    cuda/nvtx_test.cpp cuda/sharing_test.cpp cuda/size_test.cpp cuda/stream_test.cpp
-    cuda/tensor_core_test.cpp cuda/tile_test.cpp runtime/busy_stream_test.cpp)
+    cuda/embedding_test.cpp cuda/fast_test.cpp cuda/graph_test.cpp cuda/large_test.cpp
+    cuda/lstm_test.cpp cuda/memory_test.cpp cuda/nvtx_test.cpp cuda/sharing_test.cpp
+    cuda/size_test.cpp cuda/stream_test.cpp cuda/tensor_core_test.cpp cuda/tile_test.cpp
+    runtime/busy_stream_test.cpp)
   add_library(nvtx_printer MODULE cuda/nvtx_printer.cpp)
   target_include_directories(nvtx_printer SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   dlops_compile_options(nvtx_printer)

@@ -120,6 +120,7 @@ class Partials {
       const std::int64_t spacing = numerics::partial_slot(child_terms, row_fan_in, false) *
                                    planes_of<State<Width>> * slab_columns_;
       get(first_child, state);
+      // As many loads in flight as fit the registers that the widest rows take anyway.
       constexpr int batch = std::min(36 / Width, 21) / planes_of<State<Width>>;
       for (int first = 0; first < children - 1; first += batch) {
         State<Width> parts[batch];

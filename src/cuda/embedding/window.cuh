@@ -57,6 +57,7 @@ struct Window {
 /// Terms from `first` on, with the last one repeated past `end`.
 template <int Width, Source From>
 struct Batch {
+  /// Narrow rows have registers to spare for more loads in flight.
   static constexpr int size = Width == 1 && From == Source::ids ? 16 : 8;
 
   float factors[size];
