@@ -24,6 +24,7 @@ dlops_join(dlops cpu_products.cpp
   cpu/product/activation_backward.cpp
   cpu/product/epilogue.cpp
   cpu/product/packed.cpp
+  cpu/product/pairs.cpp
   cpu/product/replay.cpp
   cpu/product/small.cpp
   cpu/product/streaming.cpp

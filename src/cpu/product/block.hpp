@@ -17,9 +17,11 @@ struct Block {
   Operand a;
   Operand b;
   DType replayed;  ///< as for `multiply`; only `multiply_packed` can
+  bool pairs;      ///< whether to take bf16 terms in pairs, wherever that is exact
   float* sums;
   std::int64_t pitch;
-  float* buffer;  ///< the thread's own, of the size that the kernel asks for
+  bool reuses_sums;  ///< each few rows take the place of the last, which `finished` has used up
+  float* buffer;     ///< the thread's own, of the size that the kernel asks for
 
   /// If not null, called on each few rows as they finish, while they are still in the cache.
   void (*finished)(const void* context, std::int64_t first_row, std::int64_t rows);
@@ -48,6 +50,8 @@ inline std::int64_t packed_buffer_size(std::int64_t columns, std::int64_t terms)
 /// For few rows, where packing b would cost more than using it. One of b's strides must be 1.
 void multiply_streaming(const Block& block);
 inline constexpr std::int64_t max_streaming_rows = 16;
+/// Up to here, bringing in b costs more than the arithmetic.
+inline constexpr std::int64_t very_few_rows = 4;
 /// The chains in progress, which must fit the first-level cache.
 inline constexpr int streaming_chains = 4096;
 

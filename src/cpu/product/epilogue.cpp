@@ -1,7 +1,9 @@
+#include <cstring>
+
 #include "cpu/floats.hpp"
 #include "cpu/product/block.hpp"
+#include "cpu/product/pack-inl.hpp"
 #include "cpu/specialise.hpp"
-#include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -43,8 +45,88 @@ HWY_INLINE void finish_run(const numerics::MixedEpilogue& out, std::int64_t row,
   store_row(sums, c, out.c.column_stride, count);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// Stores `Bf16::from` of the first `count` values of two vectors.
+HWY_INLINE void store_two(Vector first, Vector second, numerics::Bf16* to, std::int64_t count) {
+  const auto in_upper_half = [](Vector values) HWY_ATTR {
+    const auto wide = hn::BitCast(pair_tag, values);
+    const auto nearest = hn::IfThenElse(hn::TestBit(wide, hn::Set(pair_tag, 0x10000)),
+                                        hn::Add(wide, hn::Set(pair_tag, 0x8000)),
+                                        hn::Add(wide, hn::Set(pair_tag, 0x7fff)));
+    return hn::BitCast(half_tag,
+                       hn::IfThenElse(hn::RebindMask(pair_tag, hn::IsNaN(values)),
+                                      hn::Or(wide, hn::Set(pair_tag, 0x400000)), nearest));
+  };
+  const auto halves = hn::ConcatOdd(half_tag, in_upper_half(second), in_upper_half(first));
+  if (count >= 2 * lanes) return hn::StoreU(halves, half_tag, &to->bits);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::uint16_t all[2 * lanes];
+  hn::StoreU(halves, half_tag, all);
+  std::memcpy(to, all, count * sizeof *to);
+#else
+  hn::BlendedStore(halves, hn::FirstN(half_tag, count), half_tag, &to->bits);
+#endif
+}
+
+HWY_INLINE void store_two(Vector first, Vector second, float* to, std::int64_t count) {
+  store_first(first, to, count);
+  if (count > lanes) store_first(second, to + lanes, count - lanes);
+}
+
+/// The commonest epilogue, in one pass. `bias` is null, or has whole pairs of vectors.
+template <class T>
+HWY_INLINE void store_biased(SumRows sums, const float* bias, numerics::Matrix<T> c,
+                             std::int64_t rows, std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const float* const from = sums.row(row);
+    T* const to = c.at(row, 0);
+    const auto step = [&](std::int64_t column, std::int64_t count) __attribute__((always_inline)) {
+      Vector first = load_first(from + column, count);
+      Vector second = count > lanes ? load_first(from + column + lanes, count - lanes) : first;
+      if (bias != nullptr) {
+        first = hn::Add(first, hn::Load(tag, bias + column));
+        second = hn::Add(second, hn::Load(tag, bias + column + lanes));
+      }
+      if constexpr (!std::is_same_v<T, float>)  // or the sums have most likely grown in c
+        __builtin_prefetch(to + column + (block_row_unit * c.row_stride), 1, 2);
+      store_two(first, second, to + column, count);
+    };
+    std::int64_t column = 0;
+    for (; column + (2 * lanes) <= columns; column += 2 * lanes) step(column, 2 * lanes);
+    if (column < columns) step(column, columns - column);
+  }
+}
+
+bool only_adds_bias(const numerics::MixedEpilogue& out) {
+  return out.alpha == 1.0F && out.beta == 0.0F && out.activation == Activation::none &&
+         out.preactivation.data == nullptr && out.c.column_stride == 1 &&
+         out.c.data.dtype != DType::f16 && (out.bias.data == nullptr || out.bias.row_stride == 0);
+}
+
+void finish_with_bias(const numerics::MixedEpilogue& out, std::int64_t top, std::int64_t left,
+                      SumRows sums, std::int64_t rows, std::int64_t columns) {
+  alignas(64) float widened[run_floats + (2 * lanes)];
+  const float* const bias = out.bias.data == nullptr ? nullptr : widened;
+  const std::int64_t most = bias == nullptr ? columns : run_floats;
+  for (std::int64_t done = 0; done < columns; done += most) {
+    const std::int64_t count = std::min(most, columns - done);
+    if (bias != nullptr) {
+      convert(out.bias.at(0, left + done), out.bias.column_stride, widened, 1, count);
+      std::fill_n(widened + count, 2 * lanes, 0.0F);
+    }
+    const SumRows part{sums.data + done, sums.pitch};
+    const auto c = out.c.from(top, left + done);
+    c.data.is_f32() ? store_biased(part, bias, c.as(), rows, count)
+                    : store_biased(part, bias, c.as<numerics::Bf16>(), rows, count);
+  }
+}
+#endif
+
 void finish_vectors(const numerics::MixedEpilogue& epilogue, std::int64_t top, std::int64_t left,
                     SumRows sums, std::int64_t rows, std::int64_t columns) {
+#if HWY_TARGET != HWY_SCALAR
+  if (only_adds_bias(epilogue)) return finish_with_bias(epilogue, top, left, sums, rows, columns);
+#endif
   const numerics::MixedEpilogue out = epilogue;  // a copy, which the stores cannot alias
   for (std::int64_t row = 0; row < rows; ++row) {
     for (std::int64_t done = 0; done < columns; done += run_floats) {

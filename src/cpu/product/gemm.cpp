@@ -33,14 +33,16 @@ struct AfterGroup {
   SumRows totals;
   SumRows group;
   const MixedEpilogue* epilogue;  ///< null until the last group
+  bool reuses_sums;
 
   static void apply(const void* context, std::int64_t first_row, std::int64_t rows) {
-    const auto& [task, totals, group, epilogue] = *static_cast<const AfterGroup*>(context);
+    const auto& [task, totals, group, epilogue, reuses_sums] =
+        *static_cast<const AfterGroup*>(context);
     for (std::int64_t row = first_row; group.data != totals.data && row < first_row + rows; ++row)
       add_row(totals.row(row), group.row(row), task.columns);
     if (epilogue == nullptr) return;
-    finish_rows(*epilogue, task.top + first_row, task.left, {totals.row(first_row), totals.pitch},
-                rows, task.columns);
+    finish_rows(*epilogue, task.top + first_row, task.left,
+                {totals.row(reuses_sums ? 0 : first_row), totals.pitch}, rows, task.columns);
   }
 };
 
@@ -55,7 +57,7 @@ class Driver {
         numerics::round_up(plan.streams ? streaming_buffer_size(plan.block_rows, product.k)
                                         : packed_buffer_size(plan.block_columns, product.k),
                            16);
-    block_size_ = plan.block_rows * plan.block_columns;
+    block_size_ = (plan.reuses_sums ? block_row_unit : plan.block_rows) * plan.block_columns;
     const int blocks_each =
         plan.splits_groups ? 0 : (plan.sums_in_c ? 0 : 1) + (plan.groups > 1 ? 1 : 0);
     worker_size_ = buffer_size_ + (blocks_each * block_size_);
@@ -120,7 +122,8 @@ class Driver {
     const bool plain = plan_.sums_in_c && is_plain(out);
     for (std::int64_t group = 0; group < plan_.groups; ++group) {
       const AfterGroup after{part, totals, group == 0 ? totals : later_group,
-                             group + 1 == plan_.groups && !plain ? &out : nullptr};
+                             group + 1 == plan_.groups && !plain ? &out : nullptr,
+                             plan_.reuses_sums};
       if (product_.k == 0) {
         for (std::int64_t row = 0; row < part.rows; ++row)
           std::fill_n(totals.row(row), part.columns, 0.0F);
@@ -141,8 +144,10 @@ class Driver {
                       item_of(product_, product_.a, part.item).from(part.top, term),
                       item_of(product_, product_.b, part.item).from(part.left, term),
                       replayed_,
+                      plan_.pairs,
                       sums.data,
                       sums.pitch,
+                      plan_.reuses_sums,
                       workers_ + (worker * worker_size_),
                       after == nullptr ? nullptr : AfterGroup::apply,
                       after};
@@ -184,11 +189,11 @@ void multiply(const MixedProduct& product, DType replayed, core::Workspace works
 
 std::string describe_multiply(const MixedProduct& product, DType replayed, const Stream& stream) {
   const Plan plan = plan_product(product, replayed, stream.threads());
-  return fmt::format("{} {} blocks of {} x {}{}{} on {} thread{}", cpu_target(),
+  return fmt::format("{} {} blocks of {} x {}{}{}{} on {} thread{}", cpu_target(),
                      plan.is_small ? "small" : (plan.streams ? "streaming" : "packed"),
                      plan.block_rows, plan.block_columns, plan.transposes ? ", transposed" : "",
-                     plan.splits_groups ? ", split by groups" : "", plan.threads,
-                     plan.threads == 1 ? "" : "s");
+                     plan.splits_groups ? ", split by groups" : "", plan.pairs ? ", in pairs" : "",
+                     plan.threads, plan.threads == 1 ? "" : "s");
 }
 
 }  // namespace dlops::cpu

@@ -16,6 +16,23 @@ inline constexpr int tile_rows = 6;
 inline constexpr int tile_vectors = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;  // what the registers hold
 inline constexpr int tile_columns = tile_vectors * lanes;
 
+#if HWY_TARGET != HWY_SCALAR
+inline constexpr hn::RebindToUnsigned<Tag> pair_tag;
+inline constexpr hn::Repartition<std::uint16_t, Tag> half_tag;
+
+/// Reads `count` values, up to two vectors' worth, and no more.
+HWY_INLINE auto load_halves(const numerics::Bf16* from, std::int64_t count) {
+  if (count >= 2 * lanes) return hn::LoadU(half_tag, &from->bits);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::uint16_t values[2 * lanes] = {};
+  for (int i = 0; i < count; ++i) values[i] = from[i].bits;
+  return hn::LoadU(half_tag, values);
+#else
+  return hn::MaskedLoad(hn::FirstN(half_tag, count), half_tag, &from->bits);
+#endif
+}
+#endif
+
 /// Writes b(column, term) to `start(column)[term * term_pitch]`, a vector of columns at a time,
 /// with zeros up to the end of the last vector.
 template <class T, class Start>

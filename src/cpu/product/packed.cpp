@@ -9,19 +9,23 @@ namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
 // b is packed into panels that stay in the second-level cache. a is read where it lies, unless its
-// terms are far apart or have to be widened.
+// terms are far apart, or have to be widened or paired.
 
 using numerics::chain_terms;
 using numerics::Matrix;
 
 static_assert(tile_rows == block_row_unit);
 
-/// Writes panels of [term][tile_columns].
+/// Where a column starts, in panels of [term][tile_columns].
+HWY_INLINE auto panel_starts(float* panels, int terms) {
+  return [=](std::int64_t column) {
+    return panels + (column / tile_columns * terms * tile_columns) + (column % tile_columns);
+  };
+}
+
 template <class T>
 HWY_NOINLINE void pack_b(Matrix<const T> b, std::int64_t columns, int terms, float* panels) {
-  pack_columns(b, columns, terms, tile_columns, [=](std::int64_t column) {
-    return panels + (column / tile_columns * terms * tile_columns) + (column % tile_columns);
-  });
+  pack_columns(b, columns, terms, tile_columns, panel_starts(panels, terms));
 }
 
 /// Writes each tile of the first `rows` rows as [term][packed_a_pitch]. `a` has `all_rows`.
@@ -106,13 +110,16 @@ struct Pass {
       block.finished(block.context, top + row, rows);
   }
 
+  template <Slot Kind>
   void multiply() const {
+    const int steps = Kind == Slot::pair ? pairs_in(terms) : terms;
     Prefetcher upcoming = following_band(block, top, term);
     for (int row = 0; row < band.rows; row += tile_rows) {
       const int rows = std::min(tile_rows, band.rows - row);
-      multiply_strip({band.tile_at(row), panels, block.sums + ((top + row) * block.pitch),
-                      block.pitch, rows, static_cast<int>(block.columns), terms, term == 0},
-                     upcoming);
+      float* const sums = block.sums + (block.reuses_sums ? 0 : (top + row) * block.pitch);
+      multiply_strip<Kind>({band.tile_at(row), panels, sums, block.pitch, rows,
+                            static_cast<int>(block.columns), steps, term == 0, block.reuses_sums},
+                           upcoming);
       finish(row, rows);
     }
   }
@@ -133,17 +140,48 @@ struct Pass {
   }
 };
 
+#if HWY_TARGET == HWY_AVX3
+/// Takes one chain's terms in pairs, up to the first band for which that might not be exact.
+/// Returns the rows that it has done.
+HWY_NOINLINE std::int64_t multiply_in_pairs(const Block& block, int term, int terms,
+                                            float* panels) {
+  using numerics::Bf16;
+  const int b_exponent = pack_pair_columns(block.b.as<Bf16>().from(0, term), block.columns, terms,
+                                           tile_columns, panel_starts(panels, pairs_in(terms)));
+  for (std::int64_t top = 0; top < block.rows; top += band_rows) {
+    const Matrix<const Bf16> a = block.a.as<Bf16>().from(top, term);
+    const int rows = static_cast<int>(std::min<std::int64_t>(band_rows, block.rows - top));
+    constexpr int pitch = (chain_terms / 2) + line_floats;
+    const bool by_rows = a.column_stride == 1;
+    const int a_exponent =
+        by_rows ? pack_pair_rows(a, rows, rows, terms, block.buffer, pitch)
+                : pack_pair_columns(a, rows, terms, band_rows,
+                                    [&](std::int64_t row) { return block.buffer + row; });
+    if (!pairs_are_exact(a_exponent, b_exponent)) return top;
+    const Band band = by_rows ? Band{{block.buffer, pitch, 1}, tile_rows * pitch, rows}
+                              : Band{{block.buffer, 1, band_rows}, tile_rows, rows};
+    Pass{block, band, panels, top, term, terms}.multiply<Slot::pair>();
+  }
+  return block.rows;
+}
+#endif
+
 void packed_block(const Block& block) {
   float* const panels = block.buffer + packed_a_size;
   for (int term = 0; term < block.terms; term += chain_terms) {
     const int terms = std::min(chain_terms, block.terms - term);
+    std::int64_t top = 0;
+#if HWY_TARGET == HWY_AVX3
+    if (block.pairs) top = multiply_in_pairs(block, term, terms, panels);
+    if (top == block.rows) continue;
+#endif
     numerics::with_float_type(block.b.data.dtype, [&]<class T>(T) {
       pack_b(block.b.as<T>().from(0, term), block.columns, terms, panels);
     });
-    for (std::int64_t top = 0; top < block.rows; top += band_rows) {
+    for (; top < block.rows; top += band_rows) {
       const Band band = band_of(block.a.from(top, term), block.rows - top, terms, block.buffer);
       const Pass pass{block, band, panels, top, term, terms};
-      is_narrow(block.replayed) ? pass.replay_hopper() : pass.multiply();
+      is_narrow(block.replayed) ? pass.replay_hopper() : pass.multiply<Slot::term>();
     }
   }
 }

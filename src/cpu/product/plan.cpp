@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cpu/product/block.hpp"
+#include "cpu/product/pairs.hpp"
 #include "cpu/product/plan.hpp"
 #include "cpu/product/small.hpp"
 
@@ -16,6 +17,7 @@ using numerics::round_up;
 
 constexpr double serial_work = 1 << 18;  ///< multiply-adds that are not worth a second thread
 constexpr std::int64_t max_block_columns = 4096;
+constexpr std::int64_t few_columns = 128;
 constexpr std::int64_t max_scratch_sums = 1 << 19;  ///< a block's sums, if they lie in scratch
 constexpr std::int64_t most_small_floats = 1 << 16;
 constexpr std::int64_t never = std::numeric_limits<std::int64_t>::max();
@@ -31,6 +33,14 @@ bool can_stream(std::int64_t rows, const Operand& b) {
   return rows <= max_streaming_rows && (b.row_stride == 1 || b.column_stride == 1);
 }
 
+bool suits_pairs(const MixedProduct& product) {
+  const auto suits = [](const Operand& factor) {
+    return factor.data.dtype == DType::bf16 &&
+           (factor.row_stride == 1 || factor.column_stride == 1);
+  };
+  return suits(product.a) && suits(product.b) && has_fast_pairs();
+}
+
 /// Vectors run along the columns, so those should be many, and adjacent in c.
 bool should_transpose(const MixedProduct& product) {
   // Unless they nearly fill one, which for few terms costs less than to turn all of a.
@@ -39,6 +49,11 @@ bool should_transpose(const MixedProduct& product) {
     return false;
   }
   if (std::min(product.m, product.n) <= max_streaming_rows) return product.n < product.m;
+  // With its terms far apart, a costs more to pack than b, and few columns do not repay that.
+  if (product.a.row_stride == 1 && product.b.row_stride == 1 && product.k > numerics::group_terms &&
+      product.n < std::min(product.m, few_columns) && !suits_pairs(product)) {
+    return true;
+  }
   return std::abs(product.out.c.row_stride) < std::abs(product.out.c.column_stride);
 }
 
@@ -121,8 +136,14 @@ Plan plan_product(const MixedProduct& product, DType replayed, int threads) {
   plan.threads = work * (is_narrow(replayed) ? replay_cost : 1) < serial_work ? 1 : threads;
   if (!is_narrow(replayed) && prefer_small(plan, product)) return plan;
   plan.groups = std::max<std::int64_t>(1, ceil_div(product.k, numerics::group_terms));
-  plan.streams = !is_narrow(replayed) && can_stream(m, plan.transposes ? product.a : product.b);
+  // The way is chosen whatever the target, so that the size of the scratch is too.
+  const bool packs_for_pairs = !is_narrow(replayed) && m > very_few_rows && suits_pairs(product);
+  plan.pairs = packs_for_pairs && target_multiplies_pairs();
+  plan.streams = !is_narrow(replayed) && !packs_for_pairs &&
+                 can_stream(m, plan.transposes ? product.a : product.b);
   plan.sums_in_c = sums_in_c((plan.transposes ? product.transposed() : product).out, n);
+  plan.reuses_sums = !is_narrow(replayed) && !plan.streams && !plan.sums_in_c && product.k > 0 &&
+                     product.k <= numerics::chain_terms;
   plan.splits_groups = plan.threads > 1 && product.k >= std::int64_t{2} * numerics::group_terms &&
                        outputs <= max_split_outputs;
 
@@ -131,7 +152,7 @@ Plan plan_product(const MixedProduct& product, DType replayed, int threads) {
       plan.streams ? max_block_columns
                    : std::min(max_block_columns, packed_b_elements / chain / 64 * 64);
   const std::int64_t fewest_column_blocks = ceil_div(n, widest);
-  const bool uses_scratch = !plan.sums_in_c || plan.groups > 1;
+  const bool uses_scratch = (!plan.sums_in_c && !plan.reuses_sums) || plan.groups > 1;
   const std::int64_t fewest_row_blocks =
       uses_scratch
           ? ceil_div(m * std::min(round_up(n, block_column_unit), widest), max_scratch_sums)

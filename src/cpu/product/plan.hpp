@@ -9,7 +9,9 @@ struct Plan {
   bool transposes;
   bool is_small;       ///< multiply_small, on whole items
   bool streams;        ///< multiply_streaming rather than multiply_packed
+  bool pairs;          ///< as for a `Block`
   bool sums_in_c;      ///< the sums grow in c itself, rather than in scratch
+  bool reuses_sums;    ///< as for a `Block`
   bool splits_groups;  ///< each group is a task of its own
   int threads;
   std::int64_t groups;

@@ -128,6 +128,45 @@ HWY_NOINLINE void pack_small_b(Matrix<const float> b, int columns, int terms, fl
   pack_columns(b, columns, terms, pitch, [=](std::int64_t column) { return to + column; });
 }
 
+constexpr int abreast_items = 8;
+
+/// Items of so few sums that the chains of one would wait for each other, or cost less than a tile.
+bool goes_abreast(const numerics::MixedProduct& product) {
+  const std::int64_t sums = product.m * product.n;
+  return (sums <= 3 || sums * (product.k + 2) <= 64) && product.a.data.is_f32() &&
+         product.b.data.is_f32() && sums_in_c(product.out, product.n) && is_plain(product.out);
+}
+
+/// Takes the same sum of `abreast_items` items at a time, so that their chains overlap.
+HWY_NOINLINE void multiply_abreast(const numerics::Product& product, std::int64_t outer,
+                                   std::int64_t inner) {
+  const Matrix<const float> a = product.a.item(outer, inner);
+  const Matrix<const float> b = product.b.item(outer, inner);
+  const Matrix<float> c = product.out.c.item(outer, inner);
+  const std::int64_t a_item = product.a.inner_batch_stride;
+  const std::int64_t b_item = product.b.inner_batch_stride;
+  const std::int64_t c_item = product.out.c.inner_batch_stride;
+  for (std::int64_t row = 0; row < product.m; ++row) {
+    for (std::int64_t column = 0; column < product.n; ++column) {
+      for (std::int64_t start = 0; start < product.k; start += chain_terms) {
+        float chains[abreast_items] = {};
+        for (std::int64_t term = start; term < std::min(product.k, start + chain_terms); ++term) {
+#pragma GCC unroll 8
+          for (int i = 0; i < abreast_items; ++i) {
+            chains[i] = numerics::fma(a.at(row, term)[i * a_item], b.at(column, term)[i * b_item],
+                                      chains[i]);
+          }
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < abreast_items; ++i) {
+          float& sum = c.at(row, column)[i * c_item];
+          sum = (start == 0 ? 0.0F : sum) + chains[i];
+        }
+      }
+    }
+  }
+}
+
 void small_products(const numerics::MixedProduct& given, std::int64_t begin, std::int64_t end,
                     float* buffer) {
   const numerics::MixedProduct product = given;  // a copy, which the stores cannot alias
@@ -143,7 +182,14 @@ void small_products(const numerics::MixedProduct& given, std::int64_t begin, std
 
   std::int64_t outer = begin / product.inner_batch;
   std::int64_t inner = begin % product.inner_batch;
+  const bool abreast = goes_abreast(product);
+  const numerics::Product in_f32 = product;
   for (; begin < end; ++begin) {
+    // This leaves an item of the inner batch and of the share, for the rest of the loop.
+    for (; abreast && abreast_items < std::min(end - begin, product.inner_batch - inner);
+         begin += abreast_items, inner += abreast_items) {
+      multiply_abreast(in_f32, outer, inner);
+    }
     out.c = product.out.c.item(outer, inner);
     const Matrix<const float> b = widened(product.b.item(outer, inner), n, k, buffer + places.b);
     SmallChain item{widened(product.a.item(outer, inner), m, k, buffer + places.a),

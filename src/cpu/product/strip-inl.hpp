@@ -13,7 +13,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/product/pack-inl.hpp"
+#include "cpu/product/pairs-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
@@ -53,13 +53,14 @@ struct Strip {
   std::int64_t pitch;
   int rows;
   int columns;
-  int terms;
+  int terms;  ///< or pairs of them
   bool first_chain;
+  bool sums_are_cached;  ///< so that they need no prefetch
 };
 
 using RowOffsets = std::array<std::int64_t, tile_rows>;
 
-template <int Vectors>
+template <Slot Kind, int Vectors>
 class TileChains {
  public:
   HWY_INLINE TileChains(const float* a, const float* panel) : a_(a), b_(panel) {
@@ -83,7 +84,7 @@ class TileChains {
         const Vector value = hn::Set(tag, a_[offsets[row]]);
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v)
-          chains_[row][v] = fused(value, column[v], chains_[row][v]);
+          chains_[row][v] = extended<Kind>(value, column[v], chains_[row][v]);
       }
     }
   }
@@ -108,7 +109,7 @@ class TileChains {
 };
 
 /// Every tile of the strip must reach into its last vector.
-template <int Vectors>
+template <Slot Kind, int Vectors>
 HWY_NOINLINE void multiply_row_of_tiles(const Strip strip, Prefetcher& upcoming) {
   RowOffsets offsets;  // rows past the edge repeat the last one
 #pragma GCC unroll 6
@@ -116,14 +117,15 @@ HWY_NOINLINE void multiply_row_of_tiles(const Strip strip, Prefetcher& upcoming)
     offsets[row] = std::min(row, strip.rows - 1) * strip.a.row_stride;
   const std::int64_t a_step = strip.a.column_stride;
   constexpr int stretch = 8;  // terms between prefetches
+  const int rows_to_fetch = strip.sums_are_cached ? 0 : strip.rows;
   const int first_stretch = std::min(stretch, strip.terms / tile_rows);
 
   for (int left = 0; left < strip.columns; left += tile_columns) {
-    TileChains<Vectors> chains(strip.a.data, strip.panels + (left * strip.terms));
+    TileChains<Kind, Vectors> chains(strip.a.data, strip.panels + (left * strip.terms));
     float* const sums = strip.sums + left;
     int terms_left = strip.terms;
 #pragma GCC unroll 1
-    for (int row = 0; row < strip.rows; ++row, terms_left -= first_stretch) {
+    for (int row = 0; row < rows_to_fetch; ++row, terms_left -= first_stretch) {
       // The tile before has brought the line that the two share.
 #pragma GCC unroll 4
       for (int column = 0; column < Vectors * lanes; column += line_floats)
@@ -135,6 +137,7 @@ HWY_NOINLINE void multiply_row_of_tiles(const Strip strip, Prefetcher& upcoming)
       upcoming.next();
       chains.extend(stretch, offsets, a_step);
     }
+    if (strip.sums_are_cached) upcoming.next();
     chains.extend(terms_left, offsets, a_step);
 
     // Constants spare a whole tile some fifty branches, which count where the terms are few.
@@ -149,25 +152,26 @@ HWY_NOINLINE void multiply_row_of_tiles(const Strip strip, Prefetcher& upcoming)
   }
 }
 
-template <int Vectors = tile_vectors - 1>
+template <Slot Kind, int Vectors = tile_vectors - 1>
 HWY_INLINE void multiply_narrow_tile(const Strip& tile, Prefetcher& upcoming) {
   if constexpr (Vectors > 1) {
     if (tile.columns <= (Vectors - 1) * lanes)
-      return multiply_narrow_tile<Vectors - 1>(tile, upcoming);
+      return multiply_narrow_tile<Kind, Vectors - 1>(tile, upcoming);
   }
-  multiply_row_of_tiles<Vectors>(tile, upcoming);
+  multiply_row_of_tiles<Kind, Vectors>(tile, upcoming);
 }
 
+template <Slot Kind>
 HWY_INLINE void multiply_strip(Strip strip, Prefetcher& upcoming) {
   const int columns = strip.columns;
   const int wide = std::min(columns, (columns + lanes - 1) / tile_columns * tile_columns);
   strip.columns = wide;
-  if (wide > 0) multiply_row_of_tiles<tile_vectors>(strip, upcoming);
+  if (wide > 0) multiply_row_of_tiles<Kind, tile_vectors>(strip, upcoming);
   if (wide == columns) return;
   strip.columns = columns - wide;
   strip.panels += wide * strip.terms;
   strip.sums += wide;
-  multiply_narrow_tile(strip, upcoming);
+  multiply_narrow_tile<Kind>(strip, upcoming);
 }
 
 }  // namespace dlops::cpu::HWY_NAMESPACE
