@@ -64,10 +64,7 @@ cpu::Convert cpu::converter() { throw std::logic_error("no conversions here"); }
 
 std::uint64_t cpu::checksum_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
                                   std::int64_t end) {
-  std::uint64_t sum = 0;
-  core::with_element_type(problem.element_bytes,
-                          [&]<class Bits>(Bits) { sum = add_terms<Bits>(problem, begin, end); });
-  return sum;
+  return add_terms(problem, begin, end);
 }
 
 constinit const core::Backend core::cpu_backend{

@@ -1,17 +1,14 @@
 #include "cpu/copy/checksum_terms.hpp"
-#include "core/lowering/copy.hpp"
 #include "cpu/target.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace dlops::cpu::HWY_NAMESPACE {
 namespace {
 
-std::uint64_t add_vectors_of_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
-                                   std::int64_t end) {
-  std::uint64_t sum = 0;
-  core::with_element_type(problem.element_bytes,
-                          [&]<class Bits>(Bits) { sum = add_terms<Bits>(problem, begin, end); });
-  return sum;
+/// Flattened, so that the loops are compiled for this target.
+HWY_FLATTEN std::uint64_t add_vectors_of_terms(const numerics::ChecksumProblem& problem,
+                                               std::int64_t begin, std::int64_t end) {
+  return add_terms(problem, begin, end);
 }
 
 }  // namespace

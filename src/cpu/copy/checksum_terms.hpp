@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/lowering/copy.hpp"
 #include "numerics/bits.hpp"
 
 namespace dlops::cpu {
@@ -8,17 +9,18 @@ namespace dlops::cpu {
 std::uint64_t checksum_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
                              std::int64_t end);
 
-/// The same on the caller's target, for elements of this size.
-template <class Bits>
-DLOPS_SHARED std::uint64_t add_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
-                                     std::int64_t end) {
+/// The same on the target of the function that it is inlined into.
+inline std::uint64_t add_terms(const numerics::ChecksumProblem& problem, std::int64_t begin,
+                               std::int64_t end) {
   std::uint64_t sum = 0;
-  for (std::int64_t index = begin; index < end; ++index) {
-    // Not `load_bits`: g++ does not vectorise a loop with its promise of alignment.
-    Bits bits = 0;
-    __builtin_memcpy(&bits, static_cast<const Bits*>(problem.data) + index, sizeof bits);
-    sum += problem.term(index, bits);
-  }
+  core::with_element_type(problem.element_bytes, [&]<class Bits>(Bits) {
+    for (std::int64_t index = begin; index < end; ++index) {
+      // Not `load_bits`: g++ does not vectorise a loop with its promise of alignment.
+      Bits bits = 0;
+      __builtin_memcpy(&bits, static_cast<const Bits*>(problem.data) + index, sizeof bits);
+      sum += problem.term(index, bits);
+    }
+  });
   return sum;
 }
 
