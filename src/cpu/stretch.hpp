@@ -63,6 +63,19 @@ DLOPS_SHARED void put_all(const Stretch<numerics::AnyFloat>& to, const Value& va
   if (packed == nullptr) scatter(buffer, to.data, to.map, to.first, to.count);
 }
 
+/// The same for `write(floats)`, which sets all the values at once.
+template <class Write>
+DLOPS_SHARED void put_written(const Stretch<numerics::AnyFloat>& to, const Write& write) {
+  alignas(64) float buffer[run_floats];
+  float* const packed = to.accumulate ? nullptr : to.if_packed();
+  write(packed == nullptr ? buffer : packed);
+  if (to.accumulate) {
+    put_all(to, [&](std::int64_t i) __attribute__((always_inline)) { return buffer[i]; });
+  } else if (packed == nullptr) {
+    scatter(buffer, to.data, to.map, to.first, to.count);
+  }
+}
+
 /// Calls `body(first, count)` on runs that cover [begin, end).
 template <class Body>
 DLOPS_SHARED void in_runs(std::int64_t begin, std::int64_t end, const Body& body) {

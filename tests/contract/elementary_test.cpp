@@ -6,7 +6,10 @@
 #include <numbers>
 
 #include "numerics/activation.hpp"
+#include "numerics/log_softmax.hpp"
+#include "support/array.hpp"
 #include "support/catch.hpp"
+#include "support/settings.hpp"
 
 namespace dlops::test {
 namespace {
@@ -85,6 +88,41 @@ TEST_CASE("Functions and activations keep a NaN", "[contract][cpu]") {
   for (const Activation activation : {none, relu, gelu, gelu_tanh, tanh, sigmoid}) {
     CHECK(std::isnan(numerics::activate(activation, numerics::not_a_number)));
   }
+}
+
+TEST_CASE("The CPU's steps for moderate arguments give the definitions' bits", "[contract][cpu]") {
+  // In order of size, so that each function meets runs on both sides of its limit.
+  constexpr std::int64_t prime_step = 32'771;
+  Array x{{(std::int64_t{1} << 32) / prime_step}};
+  for (std::int64_t i = 0; i < x.size(); ++i)
+    x.set(i, std::bit_cast<float>(static_cast<std::uint32_t>(i * prime_step)));
+  Array grad_y = filled(x.shape(), 0x1p40);
+  Array found{x.shape()};
+  const Stream stream{Device::cpu()};
+  const auto check = [&](const auto& op, const auto& definition) {
+    Array wanted{x.shape()};
+    for (std::int64_t i = 0; i < x.size(); ++i)
+      wanted.set(i, definition(static_cast<float>(x[i]), static_cast<float>(grad_y[i])));
+    for (const std::string& target : targets_for(stream)) {
+      const auto scope = scoped_cpu_target(target);
+      run(stream, op);
+      CHECK(difference(found, wanted) == "");
+    }
+  };
+  using enum Activation;
+  for (const Activation activation : {gelu, tanh, sigmoid}) {
+    check(ActivationForward{x.view(), found.view(), activation},
+          [=](float z, float) { return numerics::activate(activation, z); });
+  }
+  check(
+      ActivationBackward{
+          .x = x.view(), .grad_y = grad_y.view(), .grad_x = found.view(), .activation = gelu},
+      [](float z, float dy) { return numerics::activation_gradient(gelu, z, dy); });
+  grad_y = Array{x.shape()};
+  grad_y.set(0, 1);
+  check(
+      LogSoftmaxBackward{.y = x.view(), .grad_y = grad_y.view(), .grad_x = found.view(), .axis = 0},
+      [](float y, float dy) { return numerics::log_softmax_gradient(y, dy, 1); });
 }
 
 TEST_CASE("Both GELUs are flat at the infinities", "[contract][cpu]") {

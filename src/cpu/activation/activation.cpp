@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "core/lowering/activation.hpp"
+#include "cpu/activation/moderate-inl.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/stretch.hpp"
@@ -15,6 +16,33 @@ template <class T>
 bool is_packed(const numerics::Flat<T>& view, DType dtype, std::int64_t size) {
   return view.data != nullptr && view.data.dtype == dtype && view.map.stride() == 1 &&
          view.map.is_even(0, size) && !view.accumulate;
+}
+
+template <Activation Kind>
+void write_activations(const float* x, float* to, int count) {
+  using enum Activation;
+  const auto quick = [=](int first, float* place) {
+    if (Kind != gelu && Kind != tanh && Kind != sigmoid) return false;
+    const interleaved::Floats values = interleaved::load(x + first);
+    if (!are_under(interleaved::moderate_limit(Kind), values)) return false;
+    store(interleaved::activate<Kind>(values), place);
+    return true;
+  };
+  interleaved::write_all(to, count, quick, [=](int i) { return numerics::activate(Kind, x[i]); });
+}
+
+template <Activation Kind>
+void write_activation_gradients(const float* saved, const float* grad_y, float* to, int count) {
+  const auto quick = [=](int first, float* place) {
+    if (Kind != Activation::gelu) return false;
+    const interleaved::Floats values = interleaved::load(saved + first);
+    if (!are_under(interleaved::moderate_limit(Kind), values)) return false;
+    store(gelu_gradient(values, interleaved::load(grad_y + first)), place);
+    return true;
+  };
+  interleaved::write_all(to, count, quick, [=](int i) {
+    return numerics::activation_gradient(Kind, saved[i], grad_y[i]);
+  });
 }
 
 template <Activation Kind>
@@ -36,14 +64,10 @@ void activate_run(const numerics::ActivationProblem& problem, std::int64_t first
   }
   alignas(64) float buffers[2][run_floats];
   const float* const values = floats_of(stretch_of(problem.values, first, count), buffers[0]);
-  const auto result = stretch_of(problem.result, first, count);
-  if (problem.grad_y.data == nullptr) {
-    put_all(result, [=](std::int64_t i) { return numerics::activate(Kind, values[i]); });
-    return;
-  }
-  const float* const grad_y = floats_of(stretch_of(problem.grad_y, first, count), buffers[1]);
-  put_all(result, [=](std::int64_t i) {
-    return numerics::activation_gradient(Kind, values[i], grad_y[i]);
+  put_written(stretch_of(problem.result, first, count), [&](float* to) {
+    if (problem.grad_y.data == nullptr) return write_activations<Kind>(values, to, count);
+    const float* const grad_y = floats_of(stretch_of(problem.grad_y, first, count), buffers[1]);
+    write_activation_gradients<Kind>(values, grad_y, to, count);
   });
 }
 

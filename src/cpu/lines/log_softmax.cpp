@@ -1,4 +1,5 @@
 #include "core/lowering/log_softmax.hpp"
+#include "cpu/interleaved-inl.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/lines/runs-inl.hpp"
 
@@ -91,6 +92,11 @@ void log_softmax(const numerics::LogSoftmaxProblem& problem, core::Workspace wor
       });
 }
 
+HWY_INLINE interleaved::Floats floats_from(Spread::Same all, int /*first*/) { return all.value; }
+HWY_INLINE interleaved::Floats floats_from(const float* each, int first) {
+  return interleaved::load(each + first);
+}
+
 void write_gradient(const numerics::LogSoftmaxGradient& problem, const LineTile& tile,
                     const PerLine& sums) {
   const numerics::FlatInput flat_y = tile.flat(problem.y);
@@ -103,8 +109,17 @@ void write_gradient(const numerics::LogSoftmaxGradient& problem, const LineTile&
     const float* const grad_y = floats_of_run(run, flat_grad_y, buffers[1]);
     with_flag(run.lines == 1, [&](auto one_line) {
       const auto sum = spread.over(run, one_line);
-      put_all(run.in(flat_grad_x), [=](std::int64_t i) {
-        return numerics::log_softmax_gradient(y[i], grad_y[i], sum[i]);
+      const auto quick = [=](int first, float* to) {
+        const interleaved::Floats logs = interleaved::load(y + first);
+        if (!are_under(interleaved::exp_limit, logs)) return false;
+        store(flush(fma(-exp(logs), floats_from(sum, first), interleaved::load(grad_y + first))),
+              to);
+        return true;
+      };
+      put_written(run.in(flat_grad_x), [&](float* to) {
+        interleaved::write_all(to, run.count(), quick, [=](int i) {
+          return numerics::log_softmax_gradient(y[i], grad_y[i], sum[i]);
+        });
       });
     });
   });

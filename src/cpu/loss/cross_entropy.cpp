@@ -1,4 +1,5 @@
 #include "core/lowering/loss.hpp"
+#include "cpu/interleaved-inl.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/lines/rows-inl.hpp"
 #include "cpu/loss/elements.hpp"
@@ -83,8 +84,18 @@ class RowBlock {
     logits_ = floats_of(problem_.logits + first_, 1, count_, buffers_.logits).data;
     fold_rows<Fold::largest>(logits_, rows_, problem_.classes, largest_);
     spread_rows(largest_, rows_, problem_.classes, spread_largest_);
-    put(buffers_.exponentials, [z = logits_, m = spread_largest_](std::int64_t c, std::int64_t i) {
-      return numerics::odds(z[c], m[i]);
+    in_runs(0, count_, [this](std::int64_t done, int count) {
+      const float* const z = logits_ + done;
+      const float* const m = spread_largest_;
+      const auto quick = [=](int first, float* to) {
+        const interleaved::Floats gaps =
+            interleaved::load(z + first) - interleaved::load(m + first);
+        if (!are_under(interleaved::exp_limit, gaps)) return false;
+        store(exp(gaps), to);
+        return true;
+      };
+      interleaved::write_all(buffers_.exponentials + done, count, quick,
+                             [=](int i) { return numerics::odds(z[i], m[i]); });
     });
     fold_rows<Fold::sum>(buffers_.exponentials, rows_, problem_.classes, sums_);
     if (!wants_logs) return;
@@ -195,7 +206,8 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
   const Destination terms = core::terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
-  for (std::int64_t row = 0; row < block; ++row) {
+  std::fill_n(weights, pitch, 1.0F);
+  for (std::int64_t row = 0; problem.class_weight != nullptr && row < block; ++row) {
     for (std::int64_t c = 0; c < problem.classes; ++c)
       weights[(row * problem.classes) + c] = problem.weight(c);
   }
