@@ -98,9 +98,12 @@ class LineTiling {
     if constexpr (sizeof...(steps) > 1) {
       if (pieces() > 1) return (run<State>(steps), ...);
     }
-    parallel_for(threads_, strips_ * pieces(), [&](std::int64_t task, int) {
-      const std::int64_t first_line = task % strips_ * width_;
-      const std::int64_t begin = task / strips_ * span_;
+    const std::int64_t count = pieces();
+    // The last piece may be short, so where there are few, each thread takes some of each.
+    const bool by_strips = count < 4 * std::int64_t{threads_};
+    parallel_for(threads_, strips_ * count, [&](std::int64_t task, int) {
+      const std::int64_t first_line = (by_strips ? task / count : task % strips_) * width_;
+      const std::int64_t begin = (by_strips ? task % count : task / strips_) * span_;
       const LineTile tile{
           first_line,   static_cast<int>(std::min(width_, shape_.count - first_line)),
           begin,        std::min(shape_.length, begin + span_),
