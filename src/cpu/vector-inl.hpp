@@ -19,18 +19,20 @@ inline constexpr Tag tag;
 inline constexpr int lanes = static_cast<int>(hn::MaxLanes(tag));
 
 /// a * b + c with one rounding. Highway's MulAdd has two where the target lacks FMA.
-HWY_INLINE Vector fused(Vector a, Vector b, Vector c) {
+template <class V>
+HWY_INLINE V fused(V a, V b, V c) {
 #if HWY_NATIVE_FMA
   return hn::MulAdd(a, b, c);
 #else
-  float values[3][lanes];
-  hn::StoreU(a, tag, values[0]);
-  hn::StoreU(b, tag, values[1]);
-  hn::StoreU(c, tag, values[2]);
-  for (int lane = 0; lane < lanes; ++lane) {
+  constexpr hn::DFromV<V> floats;
+  float values[3][hn::MaxLanes(floats)];
+  hn::StoreU(a, floats, values[0]);
+  hn::StoreU(b, floats, values[1]);
+  hn::StoreU(c, floats, values[2]);
+  for (std::size_t lane = 0; lane < hn::MaxLanes(floats); ++lane) {
     values[2][lane] = numerics::fma(values[0][lane], values[1][lane], values[2][lane]);
   }
-  return hn::LoadU(tag, values[2]);
+  return hn::LoadU(floats, values[2]);
 #endif
 }
 

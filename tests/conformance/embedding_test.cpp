@@ -272,6 +272,8 @@ DEVICE_TEST_CASE("EmbeddingBagForward kernels keep their guarantees", "[conforma
   lookups.push_back(with_bags({2, (64 * 64 * 64) + 65}, 1, BagMode::mean));
   for (const int width : {24, 90})
     lookups.push_back(with_bags({3, 1, 60, 0, 5, 70}, width, BagMode::sum));
+  // More short bags than the CPU rounds to 16 bits at once.
+  lookups.push_back(with_bags(Sizes(70, 1), 50, BagMode::mean));
   // Tables from which the CPU prefetches.
   for (const int width : {5, 90})
     lookups.push_back({{150}, 530'000 / width, width, {}, {}, {}, BagMode::mean});
@@ -284,6 +286,10 @@ DEVICE_TEST_CASE("EmbeddingBagBackward kernels keep their guarantees", "[conform
   lookups.push_back(with_runs({1, 63, 64, 0, 65, 128, 129}, 8));
   lookups.push_back(with_runs({4096, 4097}, 2));
   add_narrow_dense(lookups, BagMode::max);
+  // Several rows' chains end within each bag.
+  lookups.push_back(with_bags({700, 0, 1, 300, 64}, 9, BagMode::max));
+  lookups.back().rows = 4;
+  lookups.back().forms = Forms::overwritten;
   for (const int count : {300, 8500})
     lookups.push_back({{count}, max_table_rows, 2, Spread::zipf, Forms::sparse});
   check_on_lookups(stream, lookups, bag_backward);

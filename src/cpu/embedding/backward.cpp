@@ -71,11 +71,10 @@ struct Terms {
   }
 
   void operator()(Sums& sums, std::int64_t begin, std::int64_t end, Columns columns) const {
-    // Many long rows are better read one after another.
-    if (can_hold() && columns.count <= 128) {
+    if (can_hold()) {
       HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
       hold(held, begin, end, columns);
-      return held.sum(0, end - begin, 1.0F, sums.at);
+      return held.sum_first(end - begin, sums.at);
     }
     const numerics::BatchRows<const AnyFloat>& grad_y = problem.grad_y;
     const std::int64_t stride = grad_y.column_stride;
@@ -128,17 +127,17 @@ void sum_rows(const TableGradientProblem& problem, bool has_bad_id, core::Worksp
   const bool is_direct =
       terms.can_hold() && only_overwrites_dense(problem) && dense.column_stride == 1;
   const auto direct = [&](const ShortRuns& runs, Columns columns) {
-    const std::int64_t begin = runs.bounds[0];
     HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
-    terms.hold(held, begin, runs.bounds[runs.count], columns);
+    terms.hold(held, runs.bounds[0], runs.bounds[runs.count], columns);
+    float divisors[numerics::row_fan_in];
     for (int i = 0; i < runs.count; ++i) {
-      const std::int64_t run = runs.first + i;
-      prefetch_sinks(problem, sorted, run, columns);
-      change_row(dense.at(sorted.row(run), columns.first), 1, columns.count, /*reads=*/false,
-                 [&](float* to, std::int64_t /*stride*/) {
-                   held.sum(runs.bounds[i] - begin, runs.bounds[i + 1] - begin, divisor(run), to);
-                 });
+      prefetch_sinks(problem, sorted, runs.first + i, columns);
+      divisors[i] = divisor(runs.first + i);
     }
+    held.sum(
+        runs, problem.scale_by_frequency ? divisors : nullptr,
+        [&](int i) { return dense.at(sorted.row(runs.first + i), columns.first); }, 1,
+        /*are_joined=*/false);
   };
   const auto pass = [&](bool stores_gradient, bool steps) {
     const auto emit = [&](std::int64_t run, Sums& sums, Columns columns) {

@@ -27,9 +27,8 @@ void for_each_bag(const BagProblem& problem, core::Workspace workspace, Chain ch
                   Direct direct, bool is_direct) {
   auto* const partials = take_partials<State>(problem.lookup.count, workspace);
   if (workspace.sizing()) return;
-  reduce_runs(
-      problem.bags.count, [&](std::int64_t bag) { return problem.bags.begin(bag); }, chain, emit,
-      direct, is_direct, partials, problem.width, workspace.stream().threads);
+  reduce_runs(problem.bags.count, BagStarts(problem.bags), chain, emit, direct, is_direct, partials,
+              problem.width, workspace.stream().threads);
 }
 
 bool has_packed_rows(const BagProblem& problem) {
@@ -59,7 +58,7 @@ void sum_bags(const BagProblem& problem, core::Workspace workspace, std::atomic<
     if (is_packed) {
       HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
       hold(held, problem, finder, begin, end, columns);
-      return held.sum(0, end - begin, 1.0F, sums.at);
+      return held.sum_first(end - begin, sums.at);
     }
     bool first = true;
     RowReader(problem.lookup, problem.weight, columns, met_bad_id)
@@ -77,19 +76,18 @@ void sum_bags(const BagProblem& problem, core::Workspace workspace, std::atomic<
     sums.finish(divisor(bags.begin(bag), bags.begin(bag + 1)), columns.count);
     convert(sums.at, 1, problem.y.at(bag, columns.first), problem.y.column_stride, columns.count);
   };
-  const bool in_place = problem.y.data.is_f32() && problem.y.column_stride == 1;
-  const Convert convert_row = converter();
   const auto direct = [&](const ShortRuns& runs, Columns columns) {
-    const std::int64_t begin = runs.bounds[0];
     HeldTerms held;  // NOLINT(*-member-init): `hold` sets it
-    hold(held, problem, finder, begin, runs.bounds[runs.count], columns);
-    for (int i = 0; i < runs.count; ++i) {
-      const Destination y = problem.y.at(runs.first + i, columns.first);
-      alignas(64) float sums[pass_columns];
-      held.sum(runs.bounds[i] - begin, runs.bounds[i + 1] - begin,
-               divisor(runs.bounds[i], runs.bounds[i + 1]), in_place ? y.as() : sums);
-      if (!in_place) convert_row(sums, 1, y, problem.y.column_stride, columns.count);
-    }
+    hold(held, problem, finder, runs.bounds[0], runs.bounds[runs.count], columns);
+    const bool is_mean = bags.mode == BagMode::mean;
+    float divisors[numerics::row_fan_in];
+    for (int i = 0; is_mean && i < runs.count; ++i)
+      divisors[i] = divisor(runs.bounds[i], runs.bounds[i + 1]);
+    const numerics::Rows<AnyFloat> y = problem.y;
+    held.sum(
+        runs, is_mean ? divisors : nullptr,
+        [y, top = runs.first, columns](int i) { return y.at(top + i, columns.first); },
+        y.column_stride, y.row_stride == columns.count * y.column_stride);
   };
   for_each_bag<Sums>(problem, workspace, chain, emit, direct, is_packed);
 }

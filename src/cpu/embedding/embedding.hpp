@@ -36,14 +36,35 @@ inline bool only_overwrites_dense(const TableGradientProblem& problem) {
 
 void copy_integers(const numerics::Integers& from, std::int64_t first, int count, std::int64_t* to);
 
+DLOPS_SHARED bool is_packed_i64(const numerics::Integers& values) {
+  return values.wide && values.map.inner_axes == 0 && values.map.outer_stride == 1;
+}
+
 /// A run where it lies if it is packed i64, and otherwise in `buffer`.
 DLOPS_SHARED const std::int64_t* integers_at(const numerics::Integers& from, std::int64_t first,
                                              int count, std::int64_t* buffer) {
-  if (from.wide && from.map.inner_axes == 0 && from.map.outer_stride == 1)
-    return static_cast<const std::int64_t*>(from.data) + first;
+  if (is_packed_i64(from)) return static_cast<const std::int64_t*>(from.data) + first;
   copy_integers(from, first, count, buffer);
   return buffer;
 }
+
+/// `Bags::begin`, in one load if the offsets are packed i64.
+class BagStarts {
+ public:
+  explicit BagStarts(const Bags& bags)
+      : bags_(bags),
+        packed_(static_cast<const std::int64_t*>(bags.offsets.data)),
+        packed_count_(is_packed_i64(bags.offsets) ? bags.offset_count : 0) {}
+
+  DLOPS_SHARED std::int64_t operator()(std::int64_t bag) const {
+    return bag < packed_count_ ? packed_[bag] : bags_.begin(bag);
+  }
+
+ private:
+  const Bags& bags_;
+  const std::int64_t* packed_;
+  std::int64_t packed_count_;
+};
 
 inline void zero_rows(const numerics::Rows<AnyFloat>& table, int width, std::int64_t begin,
                       std::int64_t end) {

@@ -139,8 +139,11 @@ struct RunReduction {
         });
       };
       Leftovers left;
+      // Each range begins with a search, so a thread gets only enough of them to even out the work.
+      const std::int64_t grain = std::max(grain_for(std::min<std::int64_t>(step, width)),
+                                          numerics::ceil_div(terms + 1, std::int64_t{8} * threads));
       // One place more than there are terms, for empty runs at the end.
-      share(terms + 1, std::min(node_terms, grain_for(std::min<std::int64_t>(step, width))),
+      share(terms + 1, std::min(node_terms, grain),
             [&](const RunReduction& pass, std::int64_t begin, std::int64_t end, Columns columns) {
               pass.reduce_nodes(begin, end, columns, left);
             });
@@ -155,7 +158,7 @@ struct RunReduction {
     }
   }
 
-  /// Where one node is more than a thread's share of the terms, threads split its columns.
+  /// Where one node is much of a thread's share of the terms, threads split its columns.
   [[nodiscard]] std::int64_t concurrent_passes(int width, int threads) const {
     constexpr int least_columns = 64;
     const std::int64_t terms = start(runs);
@@ -168,7 +171,7 @@ struct RunReduction {
     const std::int64_t slots =
         std::max<std::int64_t>(numerics::partial_slots(terms, node_terms), 1);
     return std::max<std::int64_t>(
-        1, std::min({numerics::ceil_div(longest * threads, terms),
+        1, std::min({numerics::ceil_div(4 * longest * threads, terms), std::int64_t{threads},
                      std::int64_t{width / least_columns}, least_partials / slots}));
   }
 
@@ -218,8 +221,9 @@ struct RunReduction {
         together.first = run;
         together.bounds[0] = first;
         int count = 1;
-        for (; run + 1 < runs && next < end; ++run) {
-          const std::int64_t after = start(run + 2);
+        const Start start_of = start;  // a copy, which the stores cannot alias
+        for (const std::int64_t last = runs - 1; run < last && next < end; ++run) {
+          const std::int64_t after = start_of(run + 2);
           if (after == next || after - first > numerics::row_fan_in) break;
           together.bounds[count++] = std::exchange(next, after);
         }

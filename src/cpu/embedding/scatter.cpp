@@ -22,6 +22,11 @@ struct UpperLevels {
   std::int64_t levels = 0;
 };
 
+/// Winners wait only where a chain can end.
+int waiting_columns(const TableGradientProblem& problem) {
+  return problem.is_max() && problem.lookup.count >= row_fan_in ? problem.width : 0;
+}
+
 class Scatter {
  public:
   Scatter(const TableGradientProblem& problem, core::Workspace& workspace)
@@ -32,7 +37,9 @@ class Scatter {
         upper_(problem),
         counts_(workspace.take<std::uint32_t>(problem.lookup.table_rows)),
         long_rows_(workspace.take<LongRow>(upper_.most_rows)),
-        sums_(workspace.take<float>(upper_.most_rows * upper_.levels * width_)) {}
+        sums_(workspace.take<float>(upper_.most_rows * upper_.levels * width_)),
+        waiting_{workspace.take<std::uint32_t>(waiting_columns(problem)),
+                 workspace.take<std::int32_t>(waiting_columns(problem))} {}
 
   /// Returns whether an id was out of range.
   bool run(int threads) {
@@ -59,6 +66,13 @@ class Scatter {
     std::uint32_t chains;
   };
 
+  /// For each column, a bag's winner that is still to be added.
+  struct Waiting {
+    std::uint32_t* rows;
+    std::int32_t* positions;
+  };
+  static constexpr std::uint32_t no_row = ~0U;
+
   /// Every sum starts from +0 and only adds, so none is -0, and adding an empty one changes
   /// nothing.
   static void add(float* __restrict to, const float* __restrict from, int width) {
@@ -71,7 +85,7 @@ class Scatter {
   }
 
   /// Calls `add_term(position, id)` for each term before `end`, and then, if that completes its
-  /// row's chain, `catch_up(position)`. `touched` is the columns that `add_term` writes.
+  /// row's chain, `catch_up(position, id)`. `touched` is the columns that `add_term` writes.
   template <class AddTerm, class CatchUp>
   [[gnu::noinline]] void count_terms(std::int64_t end, int touched, const AddTerm add_term,
                                      const CatchUp& catch_up) {
@@ -97,7 +111,7 @@ class Scatter {
         }
         add_term(first + i, id);
         if (++counts[id] % row_fan_in == 0) [[unlikely]] {
-          catch_up(first + i);
+          catch_up(first + i, id);
           end_chain(id);
         }
       }
@@ -112,40 +126,75 @@ class Scatter {
          stride = problem_.grad_y.map.outer_stride](std::int64_t position, std::int64_t id) {
           add(table + (id * pitch), upstream + (position * stride), Width == 0 ? width : Width);
         };
-    count_terms(problem_.lookup.count, width_, add_term, [](std::int64_t) {});
+    count_terms(problem_.lookup.count, width_, add_term, [](std::int64_t, std::int64_t) {});
   }
 
-  /// Most terms are +0, and are only counted. The others are added when a chain is about to end.
+  /// Most terms are +0, and are only counted. A bag's others are added after its last id, or
+  /// sooner to a row whose chain ends within the bag.
   void add_maxima() {
-    const Bags& bags = problem_.bags;
+    const BagStarts start(problem_.bags);
     std::int64_t bag = 0;
-    std::int64_t added = 0;
-    const auto add_up_to = [&](std::int64_t end) __attribute__((noinline)) {
-      for (; added < end; ++bag) {
-        const std::int64_t bag_end = bags.begin(bag + 1);
-        add_winners(bag, added, std::min(end, bag_end));
-        added = std::min(end, bag_end);
-        if (bag_end > end) break;
+    bool is_waiting = false;  // whether `waiting_` holds that bag's winners
+    const auto add_bags_before = [&](std::int64_t position) {
+      for (; bag < problem_.bags.count && start(bag + 1) <= position; ++bag) {
+        const float* const upstream = problem_.grad_y.at(bag, 0).as();
+        if (std::exchange(is_waiting, false)) {
+          for (int column = 0; column < width_; ++column) {
+            if (waiting_.rows[column] != no_row)
+              row(waiting_.rows[column])[column] += upstream[column];
+          }
+        } else {
+          for_each_winner(bag, start(bag), start(bag + 1),
+                          [&](int column, std::int32_t, std::int64_t id) {
+                            row(id)[column] += upstream[column];
+                          });
+        }
       }
     };
-    const std::int64_t covered = bags.begin(bags.count);
-    count_terms(
-        covered, 0, [](std::int64_t, std::int64_t) {},
-        [&](std::int64_t position) { add_up_to(position + 1); });
-    add_up_to(covered);
+    const auto catch_up = [&](std::int64_t position, std::int64_t id) __attribute__((noinline)) {
+      add_bags_before(position);
+      if (!std::exchange(is_waiting, true)) {
+        std::fill_n(waiting_.rows, width_, no_row);
+        for_each_winner(bag, start(bag), start(bag + 1),
+                        [&](int column, std::int32_t at, std::int64_t winner) {
+                          waiting_.rows[column] = static_cast<std::uint32_t>(winner);
+                          waiting_.positions[column] = at;
+                        });
+      }
+      add_waiting(id, static_cast<std::int32_t>(position), problem_.grad_y.at(bag, 0).as());
+    };
+    const std::int64_t covered = start(problem_.bags.count);
+    count_terms(covered, 0, [](std::int64_t, std::int64_t) {}, catch_up);
+    add_bags_before(covered);
   }
 
-  /// Those of a bag that lie in [begin, end).
-  void add_winners(std::int64_t bag, std::int64_t begin, std::int64_t end) const {
+  /// Calls `body(column, position, id)` for those that are terms of the bag, in [begin, end).
+  template <class Body>
+  DLOPS_SHARED void for_each_winner(std::int64_t bag, std::int64_t begin, std::int64_t end,
+                                    const Body& body) const {
     const numerics::Lookup& lookup = problem_.lookup;
+    const auto* const packed =
+        is_packed_i64(lookup.ids) ? static_cast<const std::int64_t*>(lookup.ids.data) : nullptr;
     const std::int32_t* const winners = problem_.max_positions.at(bag, 0);
     const std::int64_t stride = problem_.max_positions.column_stride;
-    const float* const upstream = problem_.grad_y.at(bag, 0).as();
     for (int column = 0; column < width_; ++column) {
-      const std::int64_t position = winners[column * stride];
+      const std::int32_t position = winners[column * stride];
       if (position < begin || position >= end) continue;
-      const std::int64_t id = lookup.ids[position];
-      if (lookup.is_term(id)) row(id)[column] += upstream[column];
+      const std::int64_t id = packed != nullptr ? packed[position] : lookup.ids[position];
+      if (lookup.is_term(id)) body(column, position, id);
+    }
+  }
+
+  /// Those of one row, up to `position`. It has no branch, since none could be foreseen.
+  void add_waiting(std::int64_t id, std::int32_t position, const float* __restrict upstream) const {
+    float* __restrict const to = row(id);
+    std::uint32_t* __restrict const rows = waiting_.rows;
+    const std::int32_t* __restrict const positions = waiting_.positions;
+    for (int column = 0, width = width_; column < width; ++column) {
+      const std::int32_t is_due = -static_cast<std::int32_t>(
+          (rows[column] == static_cast<std::uint32_t>(id)) & (positions[column] <= position));
+      to[column] += numerics::from_bits(numerics::to_bits(upstream[column]) & is_due);
+      rows[column] |= is_due;
     }
   }
 
@@ -180,6 +229,7 @@ class Scatter {
   std::int64_t long_count_ = 0;
   bool met_bad_id_ = false;
   float* sums_;  ///< [long row][level][column]
+  Waiting waiting_;
 };
 
 }  // namespace
@@ -198,8 +248,9 @@ std::string_view scatter_refusal(const TableGradientProblem& problem, int thread
     return "it takes only evenly spaced rows of packed f32";
   }
   const UpperLevels upper(problem);
-  const std::int64_t words =
-      problem.lookup.table_rows + (upper.most_rows * (2 + (upper.levels * problem.width)));
+  const std::int64_t words = problem.lookup.table_rows +
+                             (2 * std::int64_t{waiting_columns(problem)}) +
+                             (upper.most_rows * (2 + (upper.levels * problem.width)));
   if (words > 8 * ids) return "its scratch would pass 32 bytes for each id";
 
   // Nanoseconds for each id. Only the sorted sum has more than one thread.
