@@ -45,8 +45,8 @@ def _refuse_capture(parameter: Tensor) -> None:
 class Optimizer(torch.optim.Optimizer):
     """Comes before PyTorch's class among the bases."""
 
-    # How many parameters share each counter, by its id, at the start of this step.
-    _holders: Counter[int]
+    # How many parameters share each counter, by its id, once this step has needed to know.
+    _holders: Counter[int] | None
 
     def _check(self, group: Group, parameter: Tensor) -> None:
         """Refuses a parameter before any is changed."""
@@ -77,7 +77,8 @@ class Optimizer(torch.optim.Optimizer):
             if group.get("differentiable"):
                 raise UnsupportedError("dlops's optimizers are not differentiable")
             by_device = defaultdict(list)
-            for parameter in dict.fromkeys(group["params"]):  # a tied one may be listed twice
+            # A tied one may be listed twice. A tensor's own hash is slower than its id.
+            for parameter in {id(each): each for each in group["params"]}.values():
                 if parameter.grad is None:
                     continue
                 if parameter.dtype not in FLOATS:
@@ -85,9 +86,7 @@ class Optimizer(torch.optim.Optimizer):
                 self._check(group, parameter)
                 by_device[parameter.device].append(parameter)
             calls += [(group, parameters) for parameters in by_device.values()]
-        self._holders = Counter(
-            id(state.get("step")) for key, state in self.state.items() if isinstance(key, Tensor)
-        )
+        self._holders = None
         with torch.no_grad():
             for group, parameters in calls:
                 self._update(group, parameters)
@@ -111,6 +110,9 @@ class Optimizer(torch.optim.Optimizer):
 
     def _cohorts(self, parameters: Sequence[Tensor]) -> list[tuple[Tensor, list[Tensor]]]:
         """Sorts parameters by their steps so far, and gives each set a counter of its own."""
+        if self._holders is None:
+            states = (state for key, state in self.state.items() if isinstance(key, Tensor))
+            self._holders = Counter(id(state.get("step")) for state in states)
         by_step: dict[Tensor | int, list[Tensor]] = defaultdict(list)
         for parameter in parameters:
             step = self.state[parameter].get("step", 0)

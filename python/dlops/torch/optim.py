@@ -21,8 +21,9 @@ class SGD(Optimizer, torch.optim.SGD):
 
     def _update(self, group: Group, parameters: list[Tensor]) -> None:
         dense = []
+        steps_rows = group["momentum"] == group["weight_decay"] == 0
         for parameter in parameters:
-            if gradient_of(parameter).is_sparse and group["momentum"] == group["weight_decay"] == 0:
+            if steps_rows and gradient_of(parameter).is_sparse:
                 self._update_rows(group, parameter, "sgd")
             else:
                 dense.append(parameter)

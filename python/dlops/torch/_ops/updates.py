@@ -13,7 +13,11 @@ from .library import operator
 def _parameters(**lists: Sequence[Tensor]) -> list[dict[str, Tensor]]:
     """A struct for each parameter. An empty list leaves its field out."""
     given = {field: tensors for field, tensors in lists.items() if tensors}
-    return [dict(zip(given, row, strict=True)) for row in zip(*given.values(), strict=True)]
+    structs: list[dict[str, Tensor]] = [{} for _ in lists["weight"]]
+    for field, tensors in given.items():
+        for struct, tensor in zip(structs, tensors, strict=True):
+            struct[field] = tensor
+    return structs
 
 
 @operator(mutates=["weights", "buffers", "step"])
