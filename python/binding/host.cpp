@@ -1,5 +1,7 @@
 #include "binding/host.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
 #include <memory>
 
 #include "dlops/core/error.hpp"
@@ -38,6 +40,15 @@ TensorView Host::view_of(nb::handle tensor) const {
   nb::dlpack::dltensor description;
   if (api_->describe(tensor.ptr(), &description) != 0) nb::raise_python_error();
   return from_dlpack(description);
+}
+
+void Host::prefer_huge_pages(nb::handle tensor) const {
+  const TensorView view = view_of(tensor);
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  void* start = view.data();
+  std::size_t bytes = view.numel() * size_of(view.dtype());
+  if (std::align(page, page, start, bytes) != nullptr)
+    madvise(start, bytes / page * page, MADV_HUGEPAGE);
 }
 
 FrameworkHooks Host::hooks() const {

@@ -32,6 +32,8 @@ class Host {
     return nb::isinstance(value, tensor_type_);
   }
   [[nodiscard]] TensorView view_of(nb::handle tensor) const;
+  /// For a packed tensor on the CPU. It is only advice, which the system may ignore.
+  void prefer_huge_pages(nb::handle tensor) const;
   /// May be used without the GIL.
   [[nodiscard]] const Framework& framework() const { return framework_; }
 

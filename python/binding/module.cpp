@@ -109,6 +109,7 @@ nb::dict fields_of(const Explanation& explanation) {
 void bind_host(nb::module_& module) {
   nb::class_<Host>(module, "Host")
       .def("run", &run_op)
+      .def("prefer_huge_pages", &Host::prefer_huge_pages)
       .def("explain",
            [](const Host& host, std::string_view op, std::string_view scope,
               const nb::dict& fields) { return fields_of(explain_op(host, op, scope, fields)); })

@@ -55,6 +55,14 @@ def test_embedding(device):
         assert_matches(nn.Embedding(11, 7, **options, **case["form"]), [ids], device, case=case)
 
 
+def test_a_gradient_large_enough_for_huge_pages():
+    table = torch.empty(4099, 2051, requires_grad=True)
+    dlops.torch.embedding(torch.tensor([0, 4098, 0]), table).sum().backward()
+    wanted = torch.zeros(4099, 1)
+    wanted[0], wanted[-1] = 2, 1
+    assert torch.equal(table.grad, wanted.expand_as(table))
+
+
 class UsesItsTableOften(nn.Module):
     def __init__(self, tied):
         super().__init__()

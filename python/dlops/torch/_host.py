@@ -12,6 +12,9 @@ from .._errors import Error
 # In place of a scope, it turns a kernel into its own fake: outputs are allocated, and nothing runs.
 SHAPES_ONLY = "shapes only"
 
+# From this size on, malloc maps new memory for every block.
+_FRESH_BYTES = 32 << 20
+
 
 def _allocate(count: int, gpu: int) -> Tensor:
     return torch.empty(count, dtype=torch.float32, device="cpu" if gpu < 0 else f"cuda:{gpu}")
@@ -28,6 +31,12 @@ def run(op: str, scope: str, **fields: object) -> None:
     if _explain.listeners:
         for listener in tuple(_explain.listeners.values()):
             listener.append(_explain.Explanation(**_host.explain(op, scope, fields)))
+
+
+def prepare_to_fill(new: Tensor, scope: str) -> None:
+    """Asks for huge pages if its memory is fresh: small ones take longer to fault than to fill."""
+    if scope != SHAPES_ONLY and new.nbytes >= _FRESH_BYTES and new.is_cpu:
+        _host.prefer_huge_pages(new)
 
 
 def is_capturing(device: torch.device) -> bool:

@@ -1,6 +1,6 @@
 """Lookups and bags."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -36,11 +36,8 @@ def _check_and_renorm(
         _embedding_renorm_(weight.detach(), ids, max_norm, norm_type, scope())
 
 
-def _apply(look_up: Callable[[Tensor], Tensor], weight: Tensor, sparse: bool) -> Tensor:
-    if sparse and weight.requires_grad and torch.is_grad_enabled():
-        y: Tensor = collect_gradient(look_up, weight)
-        return y
-    return look_up(weight)
+def _has_gradient(weight: Tensor) -> bool:
+    return weight.requires_grad and torch.is_grad_enabled()
 
 
 @operator()
@@ -80,7 +77,10 @@ def embedding(
     """`torch.nn.functional.embedding`."""
     _check_and_renorm(weight, input, padding_idx, max_norm, norm_type)
     options = padding_idx, scale_grad_by_freq, sparse, scope()
-    return _apply(lambda table: _embedding(table, input, *options), weight, sparse)
+    if sparse and _has_gradient(weight):
+        y: Tensor = collect_gradient(lambda table: _embedding(table, input, *options), weight)
+        return y
+    return _embedding(weight, input, *options)
 
 
 @operator()
@@ -101,7 +101,7 @@ def _embedding_bag(
     else:
         bags = torch.sym_max(offsets.numel() - int(include_last_offset), 0)
     y = weight.new_empty(size=(bags, weight.shape[-1]))
-    positions = y.new_empty(y.shape if mode == "max" else 0, dtype=torch.int32)
+    positions = y.new_empty(size=y.shape if mode == "max" else (0,), dtype=torch.int32)
     run(
         "EmbeddingBagForward",
         scope,
@@ -135,7 +135,7 @@ def _embedding_bag_backward(
     sparse: bool,
     scope: str,
 ) -> list[Tensor]:
-    outputs, fields = new_table_gradient(grad, ids, rows, sparse) if wanted[0] else ([], {})
+    outputs, fields = new_table_gradient(grad, ids, rows, sparse, scope) if wanted[0] else ([], {})
     (grad_per_sample,) = new_gradients([per_sample_weights], wanted[1:])
     run(
         "EmbeddingBagBackward",
@@ -191,4 +191,7 @@ def embedding_bag(
     _check_and_renorm(weight, input, padding_idx, max_norm, norm_type)
     options = mode, include_last_offset, padding_idx, scale_grad_by_freq, sparse, scope()
     arguments = per_sample_weights, input, offsets, *options
-    return _apply(lambda table: _embedding_bag(table, *arguments)[0], weight, sparse)
+    if sparse and _has_gradient(weight):
+        y: Tensor = collect_gradient(lambda table: _embedding_bag(table, *arguments)[0], weight)
+        return y
+    return _embedding_bag(weight, *arguments)[0]

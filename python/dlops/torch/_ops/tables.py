@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._host import is_capturing, run
+from .._host import is_capturing, prepare_to_fill, run
 from .library import operator, scope
 
 
@@ -27,12 +27,13 @@ def sparse_tensor(indices: Tensor, values: Tensor, shape: Sequence[int], coalesc
 
 
 def new_table_gradient(
-    grad: Tensor, ids: Tensor, rows: int, sparse: bool
+    grad: Tensor, ids: Tensor, rows: int, sparse: bool, scope: str
 ) -> tuple[list[Tensor], dict[str, object]]:
     """A backward op's outputs, and the fields of the C++ op that fill them."""
     width = grad.shape[-1]
     if not sparse:
         dense = grad.new_empty(size=(rows, width))
+        prepare_to_fill(dense, scope)
         return [dense], {"grad_weight": dense}
     capacity = torch.sym_min(ids.numel(), rows)
     parts = {
@@ -69,7 +70,7 @@ def embedding_backward(
     sparse: bool,
     scope: str,
 ) -> list[Tensor]:
-    outputs, fields = new_table_gradient(grad, ids, rows, sparse)
+    outputs, fields = new_table_gradient(grad, ids, rows, sparse, scope)
     run(
         "EmbeddingBackward",
         scope,
