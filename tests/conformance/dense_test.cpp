@@ -1,4 +1,9 @@
+#include <cmath>
+
 #include "conformance/check.hpp"
+#include "contract/contract.hpp"
+#include "contract/host.hpp"
+#include "support/settings.hpp"
 
 namespace dlops::test {
 namespace {
@@ -79,6 +84,78 @@ DEVICE_TEST_CASE("DenseBackward kernels keep their guarantees", "[conformance][d
     cases.add(layer.cost(), [=](Builder& builder) { return backward(builder, layer, true); });
   }
   check_conformance<DenseBackward>(stream, cases);
+}
+
+/// Holds a layer of bf16 to the contract's bits, in each orientation and on each target.
+void check_bf16_bits(const Array& x, const Array& weight, const ConstTensorView& bias = {}) {
+  const Stream stream;
+  const Array wide_x = converted(x, DType::f32);
+  const Array wide_weight = converted(weight, DType::f32);
+  Array sums{{x.shape()[0], weight.shape()[0]}};
+  contract::compute(DenseForward{
+      .x = wide_x.view(), .weight = wide_weight.view(), .bias = bias, .y = sums.view()});
+  for (const Array& wanted : {sums, converted(sums, DType::bf16)}) {
+    for (int flips = 0; flips < 4; ++flips) {
+      Stage stage{stream, [=](std::size_t tensor, Rng&) {
+                    return (flips >> tensor & 1) != 0 ? Placement::transposed : Placement::packed;
+                  }};
+      DenseForward op{
+          .x = stage.input("x", x), .weight = stage.input("weight", weight), .bias = bias};
+      for (const std::string& target : targets_for(stream)) {
+        if (target == "scalar") continue;  // it is slow, and has no pairs
+        const auto scope = scoped_cpu_target(target);
+        Array found = filled(wanted.shape(), 7, wanted.dtype());
+        op.y = found.view();
+        run(stream, op);
+        CHECK(difference(found, wanted) == "");
+      }
+    }
+  }
+}
+
+TEST_CASE("bf16 terms that go in pairs keep their order and their denormals",
+          "[conformance][dense][cpu]") {
+  Rng rng{1};
+  // Few fractions, so that products often cancel but for their last place.
+  const auto factor = [&](const Dims& shape, int lowest, int highest) {
+    Array values{shape, DType::bf16};
+    for (std::int64_t i = 0; i < values.size(); ++i) {
+      const double fraction = rng.pick({0.0, 1.0, -1.0, 0x1.02p0, -0x1.02p0, 0x1.04p0, -0x1.04p0});
+      values.set(i, std::ldexp(fraction, static_cast<int>(rng.between(lowest, highest))));
+    }
+    return values;
+  };
+  struct Exponents {
+    const char* name;
+    int lowest_x, highest_x, lowest_weight, highest_weight;
+  };
+  for (const Layer& layer :
+       {Layer{{110}, 19, 70}, {{50}, 18, 110}, {{18}, 291, 35}, {{3}, 291, 150}}) {
+    INFO(text(layer.samples[0], " samples"));
+    for (const Exponents& range : {Exponents{"sums that round", -12, 12, -12, 12},
+                                   {"the least normal sums", -56, -56, -56, -56},
+                                   {"denormal sums", -57, -57, -56, -56},
+                                   {"denormals in x", -127, -127, 60, 60},
+                                   {"denormal weights", 60, 60, -127, -127},
+                                   {"overflow", 58, 64, 58, 64}}) {
+      INFO(range.name);
+      check_bf16_bits(factor(layer.x(), range.lowest_x, range.highest_x),
+                      factor(layer.weight(), range.lowest_weight, range.highest_weight));
+    }
+    // The first two rows are not finite, the third is zeros, and only the last is too small.
+    Array x = factor(layer.x(), -12, 12);
+    for (std::int64_t term = 0; term < layer.in; ++term) {
+      x.set((2 * layer.in) + term, 0);
+      x.set(x.size() - 1 - term, term == 0 ? 0x1p-120 : 0);
+    }
+    x.set(layer.in - 1, inf);
+    x.set(layer.in, nan);
+    for (const int exponent : {0, -130}) {
+      INFO(text("a bias of about 2^", exponent));
+      const Array bias = converted(factor({layer.out}, exponent, exponent), DType::f32);
+      check_bf16_bits(x, factor(layer.weight(), -12, 12), bias.view());
+    }
+  }
 }
 
 }  // namespace

@@ -1,9 +1,4 @@
-#include <cmath>
-
 #include "conformance/check.hpp"
-#include "contract/contract.hpp"
-#include "contract/host.hpp"
-#include "support/settings.hpp"
 
 namespace dlops::test {
 namespace {
@@ -117,6 +112,7 @@ void add_batches(Cases& cases, Rng& rng) {
                                  {3, 4, 5, {2, 0}},
                                  {3, 4, 0, {2}},
                                  {1, 1, 300, {37}},
+                                 {70, 45, 7, {3}},
                                  {3, 2, 4, {3, 21}},
                                  {7, 5, 2, {16000}},
                                  {2, 1, 2, {66000}}}) {
@@ -164,69 +160,6 @@ DEVICE_TEST_CASE("Gemm kernels keep their guarantees", "[conformance][gemm]") {
   add_batches(cases, rng);
   if (stream.device() != Device::cpu()) add_huge_products(cases);
   check_conformance<Gemm>(stream, cases, kernels_that_fit(stream));
-}
-
-/// Holds a product of bf16 to the contract's bits, in each orientation and on each target.
-void check_bf16_bits(const Array& a, const Array& b) {
-  const Stream stream;
-  Array wanted{{a.shape()[0], b.shape()[1]}};
-  const Array wide_a = converted(a, DType::f32);
-  const Array wide_b = converted(b, DType::f32);
-  contract::compute(Gemm{wide_a.view(), wide_b.view(), wanted.view()});
-  for (int flips = 0; flips < 4; ++flips) {
-    Stage stage{stream, [=](std::size_t tensor, Rng&) {
-                  return (flips >> tensor & 1) != 0 ? Placement::transposed : Placement::packed;
-                }};
-    Gemm op{.a = stage.input("a", a), .b = stage.input("b", b)};
-    for (const DType dtype : {DType::f32, DType::bf16}) {
-      for (const std::string& target : targets_for(stream)) {
-        if (target == "scalar" && flips > 0) continue;  // it is slow, and has no path of its own
-        const auto scope = scoped_cpu_target(target);
-        Array found = filled(wanted.shape(), 7, dtype);
-        op.c = found.view();
-        run(stream, op);
-        CHECK(difference(found, converted(wanted, dtype)) == "");
-      }
-    }
-  }
-}
-
-TEST_CASE("bf16 terms that go in pairs keep their order and their denormals",
-          "[conformance][gemm][cpu]") {
-  Rng rng{1};
-  // Few fractions, so that products often cancel but for their last place.
-  const auto factor = [&](const Dims& shape, int lowest, int highest) {
-    Array values{shape, DType::bf16};
-    for (std::int64_t i = 0; i < values.size(); ++i) {
-      const double fraction = rng.pick({0.0, 1.0, -1.0, 0x1.02p0, -0x1.02p0, 0x1.04p0, -0x1.04p0});
-      values.set(i, std::ldexp(fraction, static_cast<int>(rng.between(lowest, highest))));
-    }
-    return values;
-  };
-  struct Exponents {
-    const char* name;
-    int lowest_a, highest_a, lowest_b, highest_b;
-  };
-  for (const auto& [m, n, k] :
-       {std::array<std::int64_t, 3>{110, 70, 19}, {18, 35, 291}, {3, 150, 291}}) {
-    for (const Exponents& range : {Exponents{"sums that round", -12, 12, -12, 12},
-                                   {"the least normal sums", -56, -56, -56, -56},
-                                   {"denormal sums", -57, -57, -56, -56},
-                                   {"denormals in a", -127, -127, 60, 60},
-                                   {"denormals in b", 60, 60, -127, -127},
-                                   {"overflow", 58, 64, 58, 64}}) {
-      INFO(text(range.name, " in ", m, " rows"));
-      check_bf16_bits(factor({m, k}, range.lowest_a, range.highest_a),
-                      factor({k, n}, range.lowest_b, range.highest_b));
-    }
-    INFO(text("a late row that is tiny, and two that are not finite, of ", m));
-    Array a = factor({m, k}, -12, 12);
-    for (std::int64_t term = 0; term < k; ++term)
-      a.set(((m - 1) * k) + term, term + 1 < k ? 0 : 0x1p-120);
-    a.set(k - 1, inf);
-    a.set(k, nan);
-    check_bf16_bits(a, factor({k, n}, -12, 12));
-  }
 }
 
 }  // namespace

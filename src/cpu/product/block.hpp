@@ -26,11 +26,16 @@ struct Block {
   /// If not null, called on each few rows as they finish, while they are still in the cache.
   void (*finished)(const void* context, std::int64_t first_row, std::int64_t rows);
   const void* context;
+  /// If not null, all that `finished` does is to add any `bias` to each row and round the sums into
+  /// this, whose columns are adjacent. The kernel may do that instead.
+  numerics::Matrix<numerics::Bf16> rounded{};
+  Operand bias{};
 };
 
 /// Blocks should start at multiples of these, which suit every vector target.
 inline constexpr std::int64_t block_row_unit = 6;
 inline constexpr std::int64_t block_column_unit = 16;
+inline constexpr std::int64_t max_block_columns = 4096;
 
 /// The general kernel. It packs a chain's worth of b, which must fit the second-level cache.
 void multiply_packed(const Block& block);
@@ -73,6 +78,17 @@ inline bool sums_in_c(const numerics::MixedEpilogue& out, std::int64_t n) {
 inline bool is_plain(const numerics::MixedEpilogue& out) {
   return out.alpha == 1.0F && out.bias.data == nullptr && out.preactivation.data == nullptr &&
          out.activation == Activation::none;
+}
+
+/// Whether all it does is to add any bias to each row, and store that in adjacent columns.
+inline bool only_adds_bias(const numerics::MixedEpilogue& out) {
+  return out.alpha == 1.0F && out.beta == 0.0F && out.activation == Activation::none &&
+         out.preactivation.data == nullptr && out.c.column_stride == 1 &&
+         (out.bias.data == nullptr || out.bias.row_stride == 0);
+}
+
+inline bool rounds_to_bf16(const numerics::MixedEpilogue& out) {
+  return only_adds_bias(out) && out.c.data.dtype == DType::bf16;
 }
 
 /// sums[j] += addend[j]

@@ -1,5 +1,3 @@
-#include <cstring>
-
 #include "cpu/floats.hpp"
 #include "cpu/product/block.hpp"
 #include "cpu/product/pack-inl.hpp"
@@ -57,15 +55,7 @@ HWY_INLINE void store_two(Vector first, Vector second, numerics::Bf16* to, std::
                        hn::IfThenElse(hn::RebindMask(pair_tag, hn::IsNaN(values)),
                                       hn::Or(wide, hn::Set(pair_tag, 0x400000)), nearest));
   };
-  const auto halves = hn::ConcatOdd(half_tag, in_upper_half(second), in_upper_half(first));
-  if (count >= 2 * lanes) return hn::StoreU(halves, half_tag, &to->bits);
-#if HWY_MEM_OPS_MIGHT_FAULT
-  std::uint16_t all[2 * lanes];
-  hn::StoreU(halves, half_tag, all);
-  std::memcpy(to, all, count * sizeof *to);
-#else
-  hn::BlendedStore(halves, hn::FirstN(half_tag, count), half_tag, &to->bits);
-#endif
+  store_halves(hn::ConcatOdd(half_tag, in_upper_half(second), in_upper_half(first)), to, count);
 }
 
 HWY_INLINE void store_two(Vector first, Vector second, float* to, std::int64_t count) {
@@ -97,12 +87,6 @@ HWY_INLINE void store_biased(SumRows sums, const float* bias, numerics::Matrix<T
   }
 }
 
-bool only_adds_bias(const numerics::MixedEpilogue& out) {
-  return out.alpha == 1.0F && out.beta == 0.0F && out.activation == Activation::none &&
-         out.preactivation.data == nullptr && out.c.column_stride == 1 &&
-         out.c.data.dtype != DType::f16 && (out.bias.data == nullptr || out.bias.row_stride == 0);
-}
-
 void finish_with_bias(const numerics::MixedEpilogue& out, std::int64_t top, std::int64_t left,
                       SumRows sums, std::int64_t rows, std::int64_t columns) {
   alignas(64) float widened[run_floats + (2 * lanes)];
@@ -125,7 +109,8 @@ void finish_with_bias(const numerics::MixedEpilogue& out, std::int64_t top, std:
 void finish_vectors(const numerics::MixedEpilogue& epilogue, std::int64_t top, std::int64_t left,
                     SumRows sums, std::int64_t rows, std::int64_t columns) {
 #if HWY_TARGET != HWY_SCALAR
-  if (only_adds_bias(epilogue)) return finish_with_bias(epilogue, top, left, sums, rows, columns);
+  if (only_adds_bias(epilogue) && epilogue.c.data.dtype != DType::f16)
+    return finish_with_bias(epilogue, top, left, sums, rows, columns);
 #endif
   const numerics::MixedEpilogue out = epilogue;  // a copy, which the stores cannot alias
   for (std::int64_t row = 0; row < rows; ++row) {

@@ -138,19 +138,24 @@ class Driver {
   void run_group(const Task& part, std::int64_t group, SumRows sums, int worker,
                  const AfterGroup* after) const {
     const std::int64_t term = group * group_terms;
-    const Block block{part.rows,
-                      part.columns,
-                      static_cast<int>(std::min<std::int64_t>(group_terms, product_.k - term)),
-                      item_of(product_, product_.a, part.item).from(part.top, term),
-                      item_of(product_, product_.b, part.item).from(part.left, term),
-                      replayed_,
-                      plan_.pairs,
-                      sums.data,
-                      sums.pitch,
-                      plan_.reuses_sums,
-                      workers_ + (worker * worker_size_),
-                      after == nullptr ? nullptr : AfterGroup::apply,
-                      after};
+    Block block{part.rows,
+                part.columns,
+                static_cast<int>(std::min<std::int64_t>(group_terms, product_.k - term)),
+                item_of(product_, product_.a, part.item).from(part.top, term),
+                item_of(product_, product_.b, part.item).from(part.left, term),
+                replayed_,
+                plan_.pairs,
+                sums.data,
+                sums.pitch,
+                plan_.reuses_sums,
+                workers_ + (worker * worker_size_),
+                after == nullptr ? nullptr : AfterGroup::apply,
+                after};
+    if (plan_.reuses_sums && after != nullptr && rounds_to_bf16(*after->epilogue)) {
+      const MixedEpilogue& out = *after->epilogue;
+      block.rounded = out.c.from(part.top, part.left).as<numerics::Bf16>();
+      if (out.bias.data != nullptr) block.bias = out.bias.from(0, part.left);
+    }
     (plan_.streams ? multiply_streaming : multiply_packed)(block);
   }
 

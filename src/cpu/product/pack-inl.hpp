@@ -7,6 +7,8 @@
 #define DLOPS_CPU_PRODUCT_PACK_INL
 #endif
 
+#include <cstring>
+
 #include "cpu/vector-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,6 +31,18 @@ HWY_INLINE auto load_halves(const numerics::Bf16* from, std::int64_t count) {
   return hn::LoadU(half_tag, values);
 #else
   return hn::MaskedLoad(hn::FirstN(half_tag, count), half_tag, &from->bits);
+#endif
+}
+
+HWY_INLINE void store_halves(hn::Vec<decltype(half_tag)> halves, numerics::Bf16* to,
+                             std::int64_t count) {
+  if (count >= 2 * lanes) return hn::StoreU(halves, half_tag, &to->bits);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  std::uint16_t all[2 * lanes];
+  hn::StoreU(halves, half_tag, all);
+  std::memcpy(to, all, count * sizeof *to);
+#else
+  hn::BlendedStore(halves, hn::FirstN(half_tag, count), half_tag, &to->bits);
 #endif
 }
 #endif

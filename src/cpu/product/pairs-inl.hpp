@@ -64,6 +64,13 @@ HWY_INLINE Vector load_pairs(const numerics::Bf16* from, std::int64_t count) {
   return hn::BitCast(tag, hn::RotateRight<16>(hn::BitCast(pair_tag, load_halves(from, count))));
 }
 
+/// `Bf16::from` of two vectors that hold no denormal, which this instruction flushes too.
+HWY_INLINE auto rounded_normals(Vector first, Vector second) {
+  hn::Vec<decltype(half_tag)> halves;
+  asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(halves.raw) : "v"(second.raw), "v"(first.raw));
+  return halves;
+}
+
 /// Writes rows whose terms are adjacent as [row][pitch], in whole vectors. `all_rows` may be
 /// prefetched. Returns the least exponent.
 HWY_INLINE int pack_pair_rows(numerics::Matrix<const numerics::Bf16> a, int rows,

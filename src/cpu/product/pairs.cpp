@@ -32,7 +32,11 @@ HWY_NOINLINE bool pairs_give_known_answers() {
     const Vector found = extended<Slot::pair>(pair(a0, a1), pair(b0, b1), hn::Set(tag, sum));
     agrees = agrees && hn::AllTrue(tag, hn::Eq(found, hn::Set(tag, answer)));
   }
-  return agrees;
+  // The rounding to bf16, of a tie in each direction.
+  const auto ties = rounded_normals(hn::Set(tag, 0x1.01p0F), hn::Set(tag, 0x1.03p0F));
+  const auto evens = hn::IfThenElse(hn::FirstN(half_tag, lanes), hn::Set(half_tag, 0x3f80),
+                                    hn::Set(half_tag, 0x3f82));
+  return agrees && hn::AllTrue(half_tag, hn::Eq(ties, evens));
 }
 
 bool multiplies_pairs() {

@@ -16,10 +16,11 @@ using numerics::MixedProduct;
 using numerics::round_up;
 
 constexpr double serial_work = 1 << 18;  ///< multiply-adds that are not worth a second thread
-constexpr std::int64_t max_block_columns = 4096;
 constexpr std::int64_t few_columns = 128;
 constexpr std::int64_t max_scratch_sums = 1 << 19;  ///< a block's sums, if they lie in scratch
 constexpr std::int64_t most_small_floats = 1 << 16;
+constexpr std::int64_t most_cached_elements = 1 << 23;
+constexpr std::int64_t fewest_packed_sums = 2048;
 constexpr std::int64_t never = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t max_split_outputs = 1 << 17;
 /// What it costs to bring in an element of b and of a, in multiply-adds.
@@ -39,6 +40,11 @@ bool suits_pairs(const MixedProduct& product) {
            (factor.row_stride == 1 || factor.column_stride == 1);
   };
   return suits(product.a) && suits(product.b) && has_fast_pairs();
+}
+
+/// Whether to pack b for pairs rather than stream it, which reads it sooner from memory.
+bool repays_pairs(std::int64_t rows, std::int64_t b_elements) {
+  return rows > (b_elements > most_cached_elements ? 2 : 1) * very_few_rows;
 }
 
 /// Vectors run along the columns, so those should be many, and adjacent in c.
@@ -100,6 +106,12 @@ bool prefer_small(Plan& plan, const MixedProduct& product) {
       std::min({product.m, product.n, product.k}) > block_column_unit) {
     return false;
   }
+  // Pairs that are rounded in the registers repay their packing even here. A batch has no bias.
+  if (product.batch() > 1 && !plan.transposes && product.m > max_streaming_rows &&
+      product.m * product.n >= fewest_packed_sums && product.k <= numerics::chain_terms &&
+      rounds_to_bf16(product.out) && suits_pairs(product)) {
+    return false;
+  }
   const MixedProduct turned = product.transposed();
   const std::int64_t upright_cycles = small_cycles(product);
   const std::int64_t turned_cycles = small_cycles(turned);
@@ -137,7 +149,8 @@ Plan plan_product(const MixedProduct& product, DType replayed, int threads) {
   if (!is_narrow(replayed) && prefer_small(plan, product)) return plan;
   plan.groups = std::max<std::int64_t>(1, ceil_div(product.k, numerics::group_terms));
   // The way is chosen whatever the target, so that the size of the scratch is too.
-  const bool packs_for_pairs = !is_narrow(replayed) && m > very_few_rows && suits_pairs(product);
+  const bool packs_for_pairs =
+      !is_narrow(replayed) && suits_pairs(product) && repays_pairs(m, n * product.k);
   plan.pairs = packs_for_pairs && target_multiplies_pairs();
   plan.streams = !is_narrow(replayed) && !packs_for_pairs &&
                  can_stream(m, plan.transposes ? product.a : product.b);

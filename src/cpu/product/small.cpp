@@ -133,8 +133,9 @@ constexpr int abreast_items = 8;
 /// Items of so few sums that the chains of one would wait for each other, or cost less than a tile.
 bool goes_abreast(const numerics::MixedProduct& product) {
   const std::int64_t sums = product.m * product.n;
-  return (sums <= 3 || sums * (product.k + 2) <= 64) && product.a.data.is_f32() &&
-         product.b.data.is_f32() && sums_in_c(product.out, product.n) && is_plain(product.out);
+  const bool is_tiny = std::max(product.m, product.n) <= 4 && sums * (product.k + 2) <= 64;
+  return (sums <= 3 || is_tiny) && product.a.data.is_f32() && product.b.data.is_f32() &&
+         sums_in_c(product.out, product.n) && is_plain(product.out);
 }
 
 /// Takes the same sum of `abreast_items` items at a time, so that their chains overlap.

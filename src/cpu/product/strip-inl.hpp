@@ -60,6 +60,14 @@ struct Strip {
 
 using RowOffsets = std::array<std::int64_t, tile_rows>;
 
+/// Rows past the edge repeat the last one.
+HWY_INLINE RowOffsets row_offsets(int rows, std::int64_t stride) {
+  RowOffsets offsets;
+#pragma GCC unroll 6
+  for (int row = 0; row < tile_rows; ++row) offsets[row] = std::min(row, rows - 1) * stride;
+  return offsets;
+}
+
 template <Slot Kind, int Vectors>
 class TileChains {
  public:
@@ -102,6 +110,17 @@ class TileChains {
     }
   }
 
+  HWY_INLINE void add_to_each_row(const float* addend) {
+#pragma GCC unroll 6
+    for (auto& row : chains_) {
+#pragma GCC unroll 4
+      for (int v = 0; v < Vectors; ++v)
+        row[v] = hn::Add(row[v], hn::Load(tag, addend + (v * lanes)));
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE Vector chain(int row, int vector) const { return chains_[row][vector]; }
+
  private:
   Vector chains_[tile_rows][Vectors];
   const float* a_;
@@ -111,10 +130,7 @@ class TileChains {
 /// Every tile of the strip must reach into its last vector.
 template <Slot Kind, int Vectors>
 HWY_NOINLINE void multiply_row_of_tiles(const Strip strip, Prefetcher& upcoming) {
-  RowOffsets offsets;  // rows past the edge repeat the last one
-#pragma GCC unroll 6
-  for (int row = 0; row < tile_rows; ++row)
-    offsets[row] = std::min(row, strip.rows - 1) * strip.a.row_stride;
+  const RowOffsets offsets = row_offsets(strip.rows, strip.a.row_stride);
   const std::int64_t a_step = strip.a.column_stride;
   constexpr int stretch = 8;  // terms between prefetches
   const int rows_to_fetch = strip.sums_are_cached ? 0 : strip.rows;
