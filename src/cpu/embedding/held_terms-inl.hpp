@@ -72,70 +72,79 @@ struct HeldTerms {
   /// Narrow rows take two short vectors that may overlap, which is quicker than masking a long one.
   template <class Stored, int Lanes = 1>
   HWY_INLINE void sum_as(const Runs& runs) const {
-    if (Lanes == 1 && columns == 1) return sum_vectors<Stored, 1, 1>(runs);
-    if (columns <= 2 * Lanes) return sum_vectors<Stored, Lanes, 2>(runs);
-    if constexpr (Lanes < lanes) {
-      sum_as<Stored, 2 * Lanes>(runs);
-    } else if (columns <= 4 * lanes) {
-      sum_vectors<Stored, lanes, 4>(runs);
-    } else if (numerics::round_up(columns, 6 * lanes) < numerics::round_up(columns, 8 * lanes)) {
-      sum_vectors<Stored, lanes, 6>(runs);
+    if (columns == Lanes) return sum_vectors<Stored, Lanes, 1>(runs, 0);
+    if constexpr (Lanes == lanes) {
+      sum_wide<Stored>(runs);
+    } else if (Lanes > 1 && columns < 2 * Lanes) {
+      sum_vectors<Stored, Lanes, 2>(runs, 0);
     } else {
-      sum_vectors<Stored, lanes, 8>(runs);
+      sum_as<Stored, 2 * Lanes>(runs);
+    }
+  }
+
+  /// A few vectors would each wait for their last step, so ten are taken as six and four.
+  template <class Stored>
+  HWY_INLINE void sum_wide(const Runs& runs) const {
+    for (int first = 0; first < columns;) {
+      const int left = (columns - first + lanes - 1) / lanes;
+      const int vectors = left > 12 ? 8 : (left > 8 ? 6 : left + (left % 2));
+      const auto sum_part = vectors == 8   ? &HeldTerms::sum_vectors<Stored, lanes, 8>
+                            : vectors == 6 ? &HeldTerms::sum_vectors<Stored, lanes, 6>
+                            : vectors == 4 ? &HeldTerms::sum_vectors<Stored, lanes, 4>
+                                           : &HeldTerms::sum_vectors<Stored, lanes, 2>;
+      (this->*sum_part)(runs, first);
+      first += vectors * lanes;
     }
   }
 
   template <class Stored, int Lanes, int Vectors>
-  HWY_NOINLINE void sum_vectors(const Runs runs) const {
+  HWY_NOINLINE void sum_vectors(const Runs runs, int first) const {
     const hn::CappedTag<float, Lanes> floats;
     // bf16 is widened sooner as the even and the odd columns of two vectors.
     constexpr int step =
         std::is_same_v<Stored, numerics::Bf16> && Vectors >= 4 && Lanes > 1 ? 2 : 1;
     const int width = columns;
     const bool looks_ahead = prefetches;
-    for (int first = 0; first < width; first += Vectors * Lanes) {
-      std::int64_t starts[Vectors];  // those that would pass the end take the last columns again
-      for (int i = 0; i < Vectors; ++i)
-        starts[i] = std::min(first + (i * Lanes), width - (step * Lanes));
-      std::int64_t term = runs.bounds[0] - runs.origin;
-      for (int run = 0; run < runs.count; ++run) {
-        hn::Vec<decltype(floats)> held[Vectors];
-        for (auto& sums : held) sums = hn::Zero(floats);
-        for (const std::int64_t end = runs.bounds[run + 1] - runs.origin; term < end; ++term) {
-          if (looks_ahead) {
-            const auto* const later = static_cast<const Stored*>(rows[term + ahead]);
-            constexpr int in_line = line_floats * sizeof(float) / sizeof(Stored) / Lanes;
-            for (int i = 0; i < Vectors; i += in_line) __builtin_prefetch(later + starts[i]);
-            if (Vectors > 1)
-              __builtin_prefetch(later + starts[Vectors - step] + (step * Lanes) - 1);
-          }
-          const auto factor = hn::Set(floats, factors[term]);
-          const auto* const row = static_cast<const Stored*>(rows[term]);
-          for (int i = 0; i < Vectors; i += step) {
-            if constexpr (step == 1) {
-              held[i] = fused(factor, load_floats(floats, row + starts[i]), held[i]);
-            } else {
-              const hn::RebindToUnsigned<Tag> words;
-              const auto pairs = hn::BitCast(
-                  words, hn::LoadU(hn::Repartition<std::uint16_t, Tag>{}, &row[starts[i]].bits));
-              const auto odd = hn::And(pairs, hn::Set(words, 0xffff0000));
-              held[i] = fused(factor, hn::BitCast(tag, hn::ShiftLeft<16>(pairs)), held[i]);
-              held[i + 1] = fused(factor, hn::BitCast(tag, odd), held[i + 1]);
-            }
-          }
+    std::int64_t starts[Vectors];  // those that would pass the end take the last columns again
+    for (int i = 0; i < Vectors; ++i)
+      starts[i] = std::min(first + (i * Lanes), width - (step * Lanes));
+    std::int64_t term = runs.bounds[0] - runs.origin;
+    for (int run = 0; run < runs.count; ++run) {
+      hn::Vec<decltype(floats)> held[Vectors];
+      for (auto& sums : held) sums = hn::Zero(floats);
+      for (const std::int64_t end = runs.bounds[run + 1] - runs.origin; term < end; ++term) {
+        if (looks_ahead) {
+          const auto* const later = static_cast<const Stored*>(rows[term + ahead]);
+          constexpr int in_line = line_floats * sizeof(float) / sizeof(Stored) / Lanes;
+          for (int i = 0; i < Vectors; i += in_line) __builtin_prefetch(later + starts[i]);
+          if (Vectors > 1) __builtin_prefetch(later + starts[Vectors - step] + (step * Lanes) - 1);
         }
-        // `numerics::finish_row_sum`
-        for (auto& sums : held) sums = hn::Add(sums, hn::Zero(floats));
-        if (runs.divisors != nullptr) {
-          for (auto& sums : held) sums = hn::Div(sums, hn::Set(floats, runs.divisors[run]));
-        }
-        float* const to = runs.to[run];
+        const auto factor = hn::Set(floats, factors[term]);
+        const auto* const row = static_cast<const Stored*>(rows[term]);
         for (int i = 0; i < Vectors; i += step) {
           if constexpr (step == 1) {
-            hn::StoreU(held[i], floats, to + starts[i]);
+            held[i] = fused(factor, load_floats(floats, row + starts[i]), held[i]);
           } else {
-            hn::StoreInterleaved2(held[i], held[i + 1], tag, to + starts[i]);
+            const hn::RebindToUnsigned<Tag> words;
+            const auto pairs = hn::BitCast(
+                words, hn::LoadU(hn::Repartition<std::uint16_t, Tag>{}, &row[starts[i]].bits));
+            const auto odd = hn::And(pairs, hn::Set(words, 0xffff0000));
+            held[i] = fused(factor, hn::BitCast(tag, hn::ShiftLeft<16>(pairs)), held[i]);
+            held[i + 1] = fused(factor, hn::BitCast(tag, odd), held[i + 1]);
           }
+        }
+      }
+      // `numerics::finish_row_sum`
+      for (auto& sums : held) sums = hn::Add(sums, hn::Zero(floats));
+      if (runs.divisors != nullptr) {
+        for (auto& sums : held) sums = hn::Div(sums, hn::Set(floats, runs.divisors[run]));
+      }
+      float* const to = runs.to[run];
+      for (int i = 0; i < Vectors; i += step) {
+        if constexpr (step == 1) {
+          hn::StoreU(held[i], floats, to + starts[i]);
+        } else {
+          hn::StoreInterleaved2(held[i], held[i + 1], tag, to + starts[i]);
         }
       }
     }
