@@ -128,14 +128,56 @@ HWY_NOINLINE void pack_small_b(Matrix<const float> b, int columns, int terms, fl
   pack_columns(b, columns, terms, pitch, [=](std::int64_t column) { return to + column; });
 }
 
+HWY_NOINLINE void multiply_in_tiles(const numerics::MixedProduct& given, std::int64_t begin,
+                                    std::int64_t end, float* buffer) {
+  const numerics::MixedProduct product = given;  // a copy, which the stores cannot alias
+  const auto m = static_cast<int>(product.m);
+  const auto n = static_cast<int>(product.n);
+  const auto k = static_cast<int>(product.k);
+  const SmallBuffer places(m, n, k);
+  numerics::MixedEpilogue out = product.out;
+  const bool in_c = sums_in_c(out, n);
+  const bool finishes = !in_c || !is_plain(out);
+  const bool has_only_c = out.bias.data == nullptr && out.preactivation.data == nullptr;
+  const int rows_at_once = has_only_c && is_one_run(out.c, n) ? m : 1;
+
+  std::int64_t outer = begin / product.inner_batch;
+  std::int64_t inner = begin % product.inner_batch;
+  for (; begin < end; ++begin) {
+    out.c = product.out.c.item(outer, inner);
+    const Matrix<const float> b = widened(product.b.item(outer, inner), n, k, buffer + places.b);
+    SmallChain item{widened(product.a.item(outer, inner), m, k, buffer + places.a),
+                    b.data,
+                    b.column_stride,
+                    in_c ? out.c.data.as() : buffer + places.sums,
+                    in_c ? out.c.row_stride : n,
+                    0,
+                    true};
+    // Without masks, part of a vector is slow to load.
+    if ((n > 1 && b.row_stride != 1) || (HWY_MEM_OPS_MIGHT_FAULT && n % lanes != 0)) {
+      item.b = buffer;
+      item.b_pitch = numerics::round_up(n, lanes);
+      pack_small_b(b, n, k, buffer, item.b_pitch);
+    }
+    multiply_item(item, m, n, k);
+    if (n == 1) out.c.column_stride = out.c.row_stride;
+    if (finishes)
+      finish_rows(out, 0, 0, {item.sums, item.pitch}, m / rows_at_once, rows_at_once * n);
+    if (++inner < product.inner_batch) continue;
+    inner = 0;
+    ++outer;
+  }
+}
+
 constexpr int abreast_items = 8;
 
 /// Items of so few sums that the chains of one would wait for each other, or cost less than a tile.
 bool goes_abreast(const numerics::MixedProduct& product) {
   const std::int64_t sums = product.m * product.n;
   const bool is_tiny = std::max(product.m, product.n) <= 4 && sums * (product.k + 2) <= 64;
-  return (sums <= 3 || is_tiny) && product.a.data.is_f32() && product.b.data.is_f32() &&
-         sums_in_c(product.out, product.n) && is_plain(product.out);
+  return (sums <= 3 || is_tiny) && product.inner_batch >= abreast_items &&
+         product.a.data.is_f32() && product.b.data.is_f32() && sums_in_c(product.out, product.n) &&
+         is_plain(product.out);
 }
 
 /// Takes the same sum of `abreast_items` items at a time, so that their chains overlap.
@@ -168,51 +210,17 @@ HWY_NOINLINE void multiply_abreast(const numerics::Product& product, std::int64_
   }
 }
 
-void small_products(const numerics::MixedProduct& given, std::int64_t begin, std::int64_t end,
+void small_products(const numerics::MixedProduct& product, std::int64_t begin, std::int64_t end,
                     float* buffer) {
-  const numerics::MixedProduct product = given;  // a copy, which the stores cannot alias
-  const auto m = static_cast<int>(product.m);
-  const auto n = static_cast<int>(product.n);
-  const auto k = static_cast<int>(product.k);
-  const SmallBuffer places(m, n, k);
-  numerics::MixedEpilogue out = product.out;
-  const bool in_c = sums_in_c(out, n);
-  const bool finishes = !in_c || !is_plain(out);
-  const bool has_only_c = out.bias.data == nullptr && out.preactivation.data == nullptr;
-  const int rows_at_once = has_only_c && is_one_run(out.c, n) ? m : 1;
-
-  std::int64_t outer = begin / product.inner_batch;
-  std::int64_t inner = begin % product.inner_batch;
-  const bool abreast = goes_abreast(product);
+  if (!goes_abreast(product)) return multiply_in_tiles(product, begin, end, buffer);
   const numerics::Product in_f32 = product;
-  for (; begin < end; ++begin) {
-    // This leaves an item of the inner batch and of the share, for the rest of the loop.
-    for (; abreast && abreast_items < std::min(end - begin, product.inner_batch - inner);
-         begin += abreast_items, inner += abreast_items) {
-      multiply_abreast(in_f32, outer, inner);
-    }
-    out.c = product.out.c.item(outer, inner);
-    const Matrix<const float> b = widened(product.b.item(outer, inner), n, k, buffer + places.b);
-    SmallChain item{widened(product.a.item(outer, inner), m, k, buffer + places.a),
-                    b.data,
-                    b.column_stride,
-                    in_c ? out.c.data.as() : buffer + places.sums,
-                    in_c ? out.c.row_stride : n,
-                    0,
-                    true};
-    // Without masks, part of a vector is slow to load.
-    if ((n > 1 && b.row_stride != 1) || (HWY_MEM_OPS_MIGHT_FAULT && n % lanes != 0)) {
-      item.b = buffer;
-      item.b_pitch = numerics::round_up(n, lanes);
-      pack_small_b(b, n, k, buffer, item.b_pitch);
-    }
-    multiply_item(item, m, n, k);
-    if (n == 1) out.c.column_stride = out.c.row_stride;
-    if (finishes)
-      finish_rows(out, 0, 0, {item.sums, item.pitch}, m / rows_at_once, rows_at_once * n);
-    if (++inner < product.inner_batch) continue;
-    inner = 0;
-    ++outer;
+  for (std::int64_t outer = begin / product.inner_batch; begin < end; ++outer) {
+    const std::int64_t first = outer * product.inner_batch;
+    const std::int64_t last = std::min(end, first + product.inner_batch);
+    for (; begin + abreast_items <= last; begin += abreast_items)
+      multiply_abreast(in_f32, outer, begin - first);
+    if (begin < last) multiply_in_tiles(product, begin, last, buffer);
+    begin = last;
   }
 }
 
