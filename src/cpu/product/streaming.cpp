@@ -91,7 +91,8 @@ HWY_NOINLINE void turn_pairs(const numerics::Bf16* from, std::int64_t stride, st
       if (row + 1 < present) from += stride;
     }
   };
-  rows >= lanes&& terms >= 2 * lanes ? fetch(2 * lanes, lanes) : fetch(terms, rows);
+  const bool is_whole = rows >= lanes && terms >= 2 * lanes;
+  is_whole ? fetch(2 * lanes, lanes) : fetch(terms, rows);
   Vector pairs[lanes];
   load_transposed(unturned, lanes, lanes, lanes, pairs);
 #pragma GCC unroll 16
