@@ -8,6 +8,8 @@
 #define DLOPS_CPU_INTERLEAVED_INL
 #endif
 
+#include <iterator>
+
 #include "cpu/vector-inl.hpp"
 #include "numerics/elementary.hpp"
 
@@ -89,12 +91,12 @@ HWY_INLINE bool are_under(float limit, In x) {
 
 HWY_INLINE Floats flush(In x) { return if_less(abs(x), numerics::flush_limit, 0.0F, x); }
 
-template <class... Higher>
-HWY_INLINE Floats polynomial(In x, float c0, Higher... higher) {
-  if constexpr (sizeof...(higher) == 0) {
-    return c0;
+template <const auto& Coefficients, std::size_t From = 0>
+HWY_INLINE Floats polynomial(In x) {
+  if constexpr (From + 1 == std::size(Coefficients)) {
+    return Coefficients[From];
   } else {
-    return fma(polynomial(x, higher...), x, c0);
+    return fma(polynomial<Coefficients, From + 1>(x), x, Coefficients[From]);
   }
 }
 
@@ -103,11 +105,10 @@ inline constexpr float exp_limit = 80;
 /// `numerics::ScaledExp`, for results that are normal, as they are for sizes under `exp_limit`.
 HWY_INLINE Floats exp(In x, In correction = 0.0F) {
   constexpr float rounder = 0x1.8p23F;
-  const Floats shifted = fma(x, 1.44269502F, rounder);
+  const Floats shifted = fma(x, numerics::log2_e, rounder);
   const Floats n = shifted - rounder;
   const Floats r = fma(n, -numerics::ln2_high, x) + fma(n, -numerics::ln2_low, correction);
-  const Floats tail =
-      polynomial(r, 0.49999994F, 0.166665211F, 0.0416682661F, 0.0083686756F, 0.00138207432F);
+  const Floats tail = polynomial<numerics::exp_tail>(r);
   return scaled(fma(r * r, tail, r) + 1.0F, shifted);
 }
 

@@ -66,6 +66,17 @@ DLOPS_SHARED float polynomial(float x, float c0, Higher... higher) {
   }
 }
 
+/// The same for an array of them, which the CPU's vectors can share.
+template <const auto& Coefficients, int From = 0>
+DLOPS_SHARED float polynomial(float x) {
+  constexpr float lowest = Coefficients[From];
+  if constexpr (From + 1 == sizeof Coefficients / sizeof lowest) {
+    return lowest;
+  } else {
+    return fma(polynomial<Coefficients, From + 1>(x), x, lowest);
+  }
+}
+
 constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t unit) {
   return (count + unit - 1) / unit;
 }

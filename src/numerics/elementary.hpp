@@ -9,17 +9,26 @@ namespace dlops::numerics {
 
 inline constexpr float ln2_high = 0x1.62e4p-1F;  // short, so that multiples of it are exact
 inline constexpr float ln2_low = 1.42860677e-6F;
+inline constexpr float log2_e = 1.44269502F;
+
+inline constexpr float exp_tail[] = {0.49999994F, 0.166665211F, 0.0416682661F, 0.0083686756F,
+                                     0.00138207432F};
+/// For sizes under 0.7.
+inline constexpr float tanh_tail[] = {-0.333331972F, 0.133292526F, -0.053567484F, 0.0201127287F,
+                                      -0.00515593588F};
+inline constexpr float normal_tail_factor[] = {
+    0.486055791F,   -0.096526891F,  -0.016431924F,    0.0451676995F,    -0.0227316618F,
+    0.00113053061F, 0.00300429016F, -0.000263577007F, -0.000459404109F, -7.06585924e-05F};
 
 /// exp(x + correction) as `mantissa * 2^n`, for |x| <= 89 and a correction within x's rounding
 /// error.
 struct ScaledExp {
   DLOPS_SHARED ScaledExp(float x, float correction) {
     constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
-    const float shifted = fma(x, 1.44269502F, rounder);
+    const float shifted = fma(x, log2_e, rounder);
     const float n = shifted - rounder;
     const float r = fma(n, -ln2_high, x) + fma(n, -ln2_low, correction);  // |r| <= 0.3467
-    const float tail =
-        polynomial(r, 0.49999994F, 0.166665211F, 0.0416682661F, 0.0083686756F, 0.00138207432F);
+    const float tail = polynomial<exp_tail>(r);
     mantissa = fma(r * r, tail, r) + 1.0F;
     n_in_low_bits = static_cast<std::uint32_t>(to_bits(shifted));
   }
@@ -94,8 +103,7 @@ DLOPS_SHARED float moderate_quotient(float a, float b) {
 DLOPS_SHARED float tanh(float x) {
   const float size = abs(x);
   const float square = size < 0x1p-20F ? 0.0F : size * size;
-  const float tail = polynomial(square, -0.333331972F, 0.133292526F, -0.053567484F, 0.0201127287F,
-                                -0.00515593588F);  // size < 0.7
+  const float tail = polynomial<tanh_tail>(square);
   const float near_zero = fma(square * tail, size, size);
   const float far =
       1.0F -
@@ -121,9 +129,7 @@ DLOPS_SHARED float normal_cdf(float x) {
   const float size = abs(x) > 14.0F ? 14.0F : abs(x);
   // The upper tail is gaussian / (size + 1) times a factor that stays between 0.42 and 0.53.
   const float q = moderate_quotient(size - 3.0F, size + 3.0F);
-  const float factor = polynomial(q, 0.486055791F, -0.096526891F, -0.016431924F, 0.0451676995F,
-                                  -0.0227316618F, 0.00113053061F, 0.00300429016F, -0.000263577007F,
-                                  -0.000459404109F, -7.06585924e-05F);
+  const float factor = polynomial<normal_tail_factor>(q);
   const float tail = gaussian(x) * moderate_quotient(factor, size + 1.0F);
   return x < 0.0F ? tail : 1.0F - tail;
 }

@@ -28,8 +28,7 @@ HWY_INLINE Floats tanh(In x) {
   const Floats size = abs(x);
   const Floats far = 1.0F - (2.0F / (exp(size + size) + 1.0F));
   const Floats square = if_less(size, 0x1p-20F, 0.0F, size * size);
-  const Floats tail = polynomial(square, -0.333331972F, 0.133292526F, -0.053567484F, 0.0201127287F,
-                                 -0.00515593588F);
+  const Floats tail = polynomial<numerics::tanh_tail>(square);
   return with_sign_of(if_less(size, 0.7F, fma(square * tail, size, size), far), x);
 }
 
@@ -42,9 +41,7 @@ HWY_INLINE Floats gaussian(In x) {
 HWY_INLINE Floats normal_cdf(In x, In gaussian_of_x) {
   const Floats size = abs(x);
   const Floats q = (size - 3.0F) / (size + 3.0F);
-  const Floats factor = polynomial(q, 0.486055791F, -0.096526891F, -0.016431924F, 0.0451676995F,
-                                   -0.0227316618F, 0.00113053061F, 0.00300429016F, -0.000263577007F,
-                                   -0.000459404109F, -7.06585924e-05F);
+  const Floats factor = polynomial<numerics::normal_tail_factor>(q);
   const Floats tail = gaussian_of_x * (factor / (size + 1.0F));
   return if_less(x, 0.0F, tail, 1.0F - tail);
 }
