@@ -271,7 +271,7 @@ class Gpu(unittest.TestCase):
         output = output_of("selftest --device cuda", sees_gpus=True)
         self.assertNotRegex(output, r"(?m)^cpu")
         # The known answers of the tensor cores are Hopper's, which other GPUs do not give.
-        names = "tensor_cores|mma|wgmma|gathered|relayed"
+        names = "tensor_cores|mma|wgmma|gathered|relayed|direct"
         tensor_cores = rf"kernel cuda\.({names})\S*: its arithmetic is not Hopper's"
         for reason in re.findall(r": not tested: (.+)", output):
             self.assertRegex(reason, f"this GPU|{tensor_cores}")

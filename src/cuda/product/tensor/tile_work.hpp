@@ -26,7 +26,7 @@ enum class Instruction : std::uint8_t {
   // `mma` too, on operands that need not be aligned: for short chains, and for long ones.
   gathered,
   relayed,
-  direct,  ///< without shared memory, for one group of terms
+  direct,  ///< its factors bypass shared memory; for one group of terms
 };
 
 struct TileKernel {
