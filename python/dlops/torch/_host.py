@@ -17,7 +17,9 @@ _FRESH_BYTES = 32 << 20
 
 
 def _allocate(count: int, gpu: int) -> Tensor:
-    return torch.empty(count, dtype=torch.float32, device="cpu" if gpu < 0 else f"cuda:{gpu}")
+    scratch = torch.empty(count, dtype=torch.float32, device="cpu" if gpu < 0 else f"cuda:{gpu}")
+    prepare_to_fill(scratch)
+    return scratch
 
 
 _host = _core.attach(Tensor, _allocate, torch.get_num_threads)
@@ -33,7 +35,7 @@ def run(op: str, scope: str, **fields: object) -> None:
             listener.append(_explain.Explanation(**_host.explain(op, scope, fields)))
 
 
-def prepare_to_fill(new: Tensor, scope: str) -> None:
+def prepare_to_fill(new: Tensor, scope: str = "") -> None:
     """Asks for huge pages if its memory is fresh: small ones take longer to fault than to fill."""
     if scope != SHAPES_ONLY and new.nbytes >= _FRESH_BYTES and new.is_cpu:
         _host.prefer_huge_pages(new)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._errors import UnsupportedError
-from .._host import run
+from .._host import prepare_to_fill, run
 from .library import (
     backward_of,
     check_factors,
@@ -98,6 +98,7 @@ def _lstm(
     hn = x.new_empty((net.cells, net.batch, net.width))
     cn = x.new_empty((net.cells, net.batch, net.hidden), dtype=torch.float32)
     saved = x.new_empty(net.saved_size() if saves else 0, dtype=torch.float32)
+    prepare_to_fill(saved, scope)
     run(
         "LstmForward",
         scope,
