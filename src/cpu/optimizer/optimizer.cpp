@@ -145,8 +145,14 @@ double joint_norm(const Chunks& chunks, std::size_t tensors, double* partials) {
   chunks.for_each([&](const Chunk& chunk) {
     numerics::TreeAccumulator<double, Join> runs;
     chunk.for_each_run([&](std::int64_t, int count, const float* gradients) {
-      runs.push(block_tree<double, Join>(
-          0, count, [=](std::int64_t i) { return numerics::norm_term(Type, gradients[i]); }));
+      const auto term = [=](std::int64_t i) { return numerics::norm_term(Type, gradients[i]); };
+      // Two levels in the registers save most of the traffic in doubles.
+      const auto four = [=](std::int64_t i) {
+        return Join{}(Join{}(term(4 * i), term((4 * i) + 1)),
+                      Join{}(term((4 * i) + 2), term((4 * i) + 3)));
+      };
+      runs.push(count % 4 == 0 ? block_tree<double, Join>(0, count / 4, four)
+                               : block_tree<double, Join>(0, count, term));
     });
     partials[chunk.index] = runs.total();
   });
