@@ -15,8 +15,8 @@ using numerics::CrossEntropyProblem;
 struct BlockBuffers {
   float* exponentials;
   float* shares;
-  float* logits;  ///< if they need widening
-  const float* weights;
+  float* logits;         ///< if they need widening
+  const float* weights;  ///< unless the targets are one-hot
 };
 
 /// As many rows as fit a run, or one long row. Loops over it take no notice of where rows end.
@@ -121,7 +121,8 @@ class RowBlock {
     }
     for (int row = 0; row < rows_; ++row) {
       if (const std::int64_t place = places_[row]; place >= 0) {
-        shares[place] = label_shares_[row] = problem.share(1.0F, weights[place]);
+        shares[place] = label_shares_[row] =
+            problem.share(1.0F, problem.weight(place - (row * problem.classes)));
         label_logits_[row] = logits_[place];
       } else {
         label_shares_[row] = label_logits_[row] = 0;
@@ -201,13 +202,14 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
   const std::int64_t workers = std::min<std::int64_t>(threads, tasks);
   const std::int64_t pitch = numerics::round_up(block * problem.classes, line_floats);
   const std::int64_t each = (problem.logits.is_f32() ? 2 : 3) * pitch;
-  auto* const weights = workspace.take<float>(pitch);
+  const std::int64_t weighted_rows = problem.is_one_hot() ? 0 : block;
+  auto* const weights = workspace.take<float>(weighted_rows * problem.classes);
   auto* const buffers = workspace.take<float>(each * workers);
   const Destination terms = core::terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
-  std::fill_n(weights, pitch, 1.0F);
-  for (std::int64_t row = 0; problem.class_weight != nullptr && row < block; ++row) {
+  std::fill_n(weights, weighted_rows * problem.classes, 1.0F);
+  for (std::int64_t row = 0; problem.class_weight != nullptr && row < weighted_rows; ++row) {
     for (std::int64_t c = 0; c < problem.classes; ++c)
       weights[(row * problem.classes) + c] = problem.weight(c);
   }
