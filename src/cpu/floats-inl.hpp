@@ -38,6 +38,24 @@ HWY_INLINE hn::Vec<D> load_floats(D floats, const T* from) {
   }
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// The bits of `Bf16::from` of each lane of two vectors.
+template <class V>
+HWY_INLINE auto rounded_to_bf16(V first, V second) {
+  const hn::RebindToUnsigned<hn::DFromV<V>> words;
+  const hn::Repartition<std::uint16_t, hn::DFromV<V>> halves;
+  const auto in_upper_half = [=](V values) HWY_ATTR {
+    const auto wide = hn::BitCast(words, values);
+    const auto nearest = hn::IfThenElse(hn::TestBit(wide, hn::Set(words, 0x10000)),
+                                        hn::Add(wide, hn::Set(words, 0x8000)),
+                                        hn::Add(wide, hn::Set(words, 0x7fff)));
+    return hn::BitCast(halves, hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)),
+                                              hn::Or(wide, hn::Set(words, 0x400000)), nearest));
+  };
+  return hn::ConcatOdd(halves, in_upper_half(second), in_upper_half(first));
+}
+#endif
+
 /// Gives each value the nearest that the dtype holds.
 HWY_INLINE void round_all(DType dtype, float* values, int count) {
   if (dtype == DType::bf16) {

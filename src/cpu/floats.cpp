@@ -27,28 +27,13 @@ void widen(const Narrow* from, std::int64_t stride, float* to, std::int64_t to_s
   hn::StoreU(load_floats(run_tag, from + last), run_tag, to + last);
 }
 
-#if HWY_TARGET != HWY_SCALAR
-/// `Bf16::from` of each lane, in its upper half.
-HWY_INLINE auto rounded_to_bf16(hn::Vec<decltype(run_tag)> values) {
-  const hn::RebindToUnsigned<decltype(run_tag)> words;
-  const auto wide = hn::BitCast(words, values);
-  const auto lifted = hn::Add(wide, hn::Set(words, 0x7fff));
-  const auto nearest = hn::IfThenElse(hn::TestBit(wide, hn::Set(words, 0x10000)),
-                                      hn::Add(wide, hn::Set(words, 0x8000)), lifted);
-  return hn::BitCast(hn::Repartition<std::uint16_t, decltype(run_tag)>{},
-                     hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(values)),
-                                    hn::Or(wide, hn::Set(words, 0x400000)), nearest));
-}
-#endif
-
 template <class Narrow>
 HWY_INLINE void narrow_two_vectors(const float* from, Narrow* to) {
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<Narrow, numerics::Bf16>) {
-    const hn::Repartition<std::uint16_t, decltype(run_tag)> halves;
-    return hn::StoreU(hn::ConcatOdd(halves, rounded_to_bf16(hn::LoadU(run_tag, from + run_lanes)),
-                                    rounded_to_bf16(hn::LoadU(run_tag, from))),
-                      halves, &to->bits);
+    const auto both =
+        rounded_to_bf16(hn::LoadU(run_tag, from), hn::LoadU(run_tag, from + run_lanes));
+    return hn::StoreU(both, hn::Repartition<std::uint16_t, decltype(run_tag)>{}, &to->bits);
   }
 #endif
   if constexpr (converts_f16) {

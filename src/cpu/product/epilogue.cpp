@@ -46,16 +46,7 @@ HWY_INLINE void finish_run(const numerics::MixedEpilogue& out, std::int64_t row,
 #if HWY_TARGET != HWY_SCALAR
 /// Stores `Bf16::from` of the first `count` values of two vectors.
 HWY_INLINE void store_two(Vector first, Vector second, numerics::Bf16* to, std::int64_t count) {
-  const auto in_upper_half = [](Vector values) HWY_ATTR {
-    const auto wide = hn::BitCast(pair_tag, values);
-    const auto nearest = hn::IfThenElse(hn::TestBit(wide, hn::Set(pair_tag, 0x10000)),
-                                        hn::Add(wide, hn::Set(pair_tag, 0x8000)),
-                                        hn::Add(wide, hn::Set(pair_tag, 0x7fff)));
-    return hn::BitCast(half_tag,
-                       hn::IfThenElse(hn::RebindMask(pair_tag, hn::IsNaN(values)),
-                                      hn::Or(wide, hn::Set(pair_tag, 0x400000)), nearest));
-  };
-  store_halves(hn::ConcatOdd(half_tag, in_upper_half(second), in_upper_half(first)), to, count);
+  store_halves(rounded_to_bf16(first, second), to, count);
 }
 
 HWY_INLINE void store_two(Vector first, Vector second, float* to, std::int64_t count) {
