@@ -12,7 +12,7 @@ from .._errors import Error
 # In place of a scope, it turns a kernel into its own fake: outputs are allocated, and nothing runs.
 SHAPES_ONLY = "shapes only"
 
-# From this size on, malloc maps new memory for a block, and unmaps it again.
+# From this size on, malloc usually maps new memory for a block, and unmaps it again.
 _FRESH_BYTES = 32 << 20
 
 

@@ -106,10 +106,13 @@ bool prefer_small(Plan& plan, const MixedProduct& product) {
       std::min({product.m, product.n, product.k}) > block_column_unit) {
     return false;
   }
-  // Pairs that are rounded in the registers repay their packing even here. A batch has no bias.
+  // Pairs that are rounded in the registers repay their packing even here.
+  const numerics::MixedEpilogue& out = product.out;
+  const bool may_round = out.c.data.dtype == DType::bf16 && out.c.column_stride == 1 &&
+                         out.alpha == 1.0F && out.beta == 0.0F;
   if (product.batch() > 1 && !plan.transposes && product.m > max_streaming_rows &&
       product.m * product.n >= fewest_packed_sums && product.k <= numerics::chain_terms &&
-      rounds_to_bf16(product.out) && suits_pairs(product)) {
+      may_round && suits_pairs(product)) {
     return false;
   }
   const MixedProduct turned = product.transposed();
