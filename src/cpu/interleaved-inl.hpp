@@ -36,18 +36,8 @@ struct Floats {
 
 using In = const Floats&;
 
-/// Asks for what a later step takes, since the core does not reach its loads in time.
-HWY_INLINE void prefetch(const float* now) {
-  constexpr std::uintptr_t ahead = 2048;
-  for (int line = 0; line < Floats::count; line += line_floats) {
-    // NOLINTNEXTLINE(*-int-to-ptr): it may lie past the array
-    __builtin_prefetch(
-        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(now + line) + ahead));
-  }
-}
-
 HWY_INLINE Floats load(const float* from) {
-  prefetch(from);
+  prefetch_beyond(from, Floats::count);
   DLOPS_FOR_EACH_VECTOR(hn::LoadU(tag, from + (i * lanes)));
 }
 HWY_INLINE Floats operator+(In a, In b) { DLOPS_FOR_EACH_VECTOR(hn::Add(a.at[i], b.at[i])); }
@@ -119,7 +109,7 @@ HWY_INLINE void write_all(float* to, int count, const Quick& quick, const Plain&
   int done = 0;
   if constexpr (HWY_NATIVE_FMA) {
     for (; done + Floats::count <= count && quick(done, to + done); done += Floats::count)
-      prefetch(to + done);
+      prefetch_beyond(to + done, Floats::count);
   }
 #pragma omp simd
   for (int i = done; i < count; ++i) to[i] = plain(i);

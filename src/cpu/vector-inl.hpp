@@ -18,6 +18,17 @@ using Vector = hn::Vec<Tag>;
 inline constexpr Tag tag;
 inline constexpr int lanes = static_cast<int>(hn::MaxLanes(tag));
 
+/// Asks for what a later step takes of an array that is read in order, `count` floats at a time.
+/// The core does not reach its loads in time where each step has much else to do.
+HWY_INLINE void prefetch_beyond(const float* now, int count) {
+  constexpr std::uintptr_t ahead = 4096;
+  for (int line = 0; line < count; line += line_floats) {
+    // NOLINTNEXTLINE(*-int-to-ptr): it may lie past the array
+    __builtin_prefetch(
+        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(now + line) + ahead));
+  }
+}
+
 /// a * b + c with one rounding. Highway's MulAdd has two where the target lacks FMA.
 template <class V>
 HWY_INLINE V fused(V a, V b, V c) {

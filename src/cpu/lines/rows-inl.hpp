@@ -52,6 +52,7 @@ HWY_INLINE Vector subtrees_of_run(const float* terms, int count) {
   alignas(64) float sums[run_floats / fan_in];
   for (; count > group; count = (count + fan_in - 1) / fan_in, terms = sums) {
     for (int first = 0; first < count; first += group) {
+      if (terms != sums) prefetch_beyond(terms + first, group);
       hn::Store(count - first >= group ? subtrees_of<fan_in, true>(terms + first, group)
                                        : subtrees_of<fan_in, false>(terms + first, count - first),
                 tag, sums + (first / fan_in));
