@@ -117,6 +117,7 @@ constexpr std::array all_problems{
     problem<seeded_checksum>("seed 7", 0x024b51ad6e7232cc),
     with_factors(DType::bf16,
                  problem<gemm, 20, 36, 4100, b>("20x36x4100 in bf16", 0xe706ee29b9e8cb04)),
+    with_factors(DType::bf16, problem<gemm, 19, 37, 70, b>("19x37x70 in bf16", 0xc455b0761a93dabb)),
     with_factors(DType::bf16,
                  problem<dense_forward, Activation::gelu>("gelu in bf16", 0x80314bca77ce2472)),
     with_factors(DType::bf16,
