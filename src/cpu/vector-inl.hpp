@@ -23,9 +23,8 @@ inline constexpr int lanes = static_cast<int>(hn::MaxLanes(tag));
 HWY_INLINE void prefetch_beyond(const float* now, int count) {
   constexpr std::uintptr_t ahead = 4096;
   for (int line = 0; line < count; line += line_floats) {
-    // NOLINTNEXTLINE(*-int-to-ptr): it may lie past the array
-    __builtin_prefetch(
-        reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(now + line) + ahead));
+    const auto later = reinterpret_cast<std::uintptr_t>(now + line) + ahead;  // maybe past the end
+    __builtin_prefetch(reinterpret_cast<void*>(later));  // NOLINT(*-int-to-ptr)
   }
 }
 

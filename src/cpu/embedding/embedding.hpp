@@ -36,14 +36,16 @@ inline bool only_overwrites_dense(const TableGradientProblem& problem) {
 
 void copy_integers(const numerics::Integers& from, std::int64_t first, int count, std::int64_t* to);
 
-DLOPS_SHARED bool is_packed_i64(const numerics::Integers& values) {
-  return values.wide && values.map.inner_axes == 0 && values.map.outer_stride == 1;
+/// Or null.
+DLOPS_SHARED const std::int64_t* if_packed_i64(const numerics::Integers& values) {
+  const bool is_packed = values.wide && values.map.inner_axes == 0 && values.map.outer_stride == 1;
+  return is_packed ? static_cast<const std::int64_t*>(values.data) : nullptr;
 }
 
 /// A run where it lies if it is packed i64, and otherwise in `buffer`.
 DLOPS_SHARED const std::int64_t* integers_at(const numerics::Integers& from, std::int64_t first,
                                              int count, std::int64_t* buffer) {
-  if (is_packed_i64(from)) return static_cast<const std::int64_t*>(from.data) + first;
+  if (const std::int64_t* const packed = if_packed_i64(from)) return packed + first;
   copy_integers(from, first, count, buffer);
   return buffer;
 }
@@ -53,8 +55,8 @@ class BagStarts {
  public:
   explicit BagStarts(const Bags& bags)
       : bags_(bags),
-        packed_(static_cast<const std::int64_t*>(bags.offsets.data)),
-        packed_count_(is_packed_i64(bags.offsets) ? bags.offset_count : 0) {}
+        packed_(if_packed_i64(bags.offsets)),
+        packed_count_(packed_ == nullptr ? 0 : bags.offset_count) {}
 
   DLOPS_SHARED std::int64_t operator()(std::int64_t bag) const {
     return bag < packed_count_ ? packed_[bag] : bags_.begin(bag);

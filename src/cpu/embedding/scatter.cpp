@@ -173,8 +173,7 @@ class Scatter {
   DLOPS_SHARED void for_each_winner(std::int64_t bag, std::int64_t begin, std::int64_t end,
                                     const Body& body) const {
     const numerics::Lookup& lookup = problem_.lookup;
-    const auto* const packed =
-        is_packed_i64(lookup.ids) ? static_cast<const std::int64_t*>(lookup.ids.data) : nullptr;
+    const std::int64_t* const packed = if_packed_i64(lookup.ids);
     const std::int32_t* const winners = problem_.max_positions.at(bag, 0);
     const std::int64_t stride = problem_.max_positions.column_stride;
     for (int column = 0; column < width_; ++column) {

@@ -208,8 +208,7 @@ void cross_entropy(const CrossEntropyProblem& problem, core::Workspace workspace
   const Destination terms = core::terms_of(problem, workspace);
   if (workspace.sizing()) return;
 
-  std::fill_n(weights, weighted_rows * problem.classes, 1.0F);
-  for (std::int64_t row = 0; problem.class_weight != nullptr && row < weighted_rows; ++row) {
+  for (std::int64_t row = 0; row < weighted_rows; ++row) {
     for (std::int64_t c = 0; c < problem.classes; ++c)
       weights[(row * problem.classes) + c] = problem.weight(c);
   }
