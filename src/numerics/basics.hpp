@@ -56,17 +56,7 @@ inline constexpr float flush_limit = 0x1p-120F;
 /// Keeps values that would soon be denormal, and so very slow on x86, out of later arithmetic.
 DLOPS_SHARED float flush(float x) { return abs(x) < flush_limit ? 0.0F : x; }
 
-/// c0 + c1 x + c2 x² + ..., by Horner's rule.
-template <class... Higher>
-DLOPS_SHARED float polynomial(float x, float c0, Higher... higher) {
-  if constexpr (sizeof...(higher) == 0) {
-    return c0;
-  } else {
-    return fma(polynomial(x, higher...), x, c0);
-  }
-}
-
-/// The same for an array of them, which the CPU's vectors can share.
+/// c[0] + c[1] x + c[2] x² + ..., by Horner's rule.
 template <const auto& Coefficients, int From = 0>
 DLOPS_SHARED float polynomial(float x) {
   constexpr float lowest = Coefficients[From];

@@ -13,6 +13,10 @@ inline constexpr float log2_e = 1.44269502F;
 
 inline constexpr float exp_tail[] = {0.49999994F, 0.166665211F, 0.0416682661F, 0.0083686756F,
                                      0.00138207432F};
+inline constexpr float log_tail[] = {-0.5F,         0.333333313F,  -0.250008225F,
+                                     0.200012505F,  -0.166233167F, 0.142012626F,
+                                     -0.131601483F, 0.12764892F,   -0.0763854906F};
+inline constexpr float rough_log_slope[] = {1.0F, -1.0F, 0.5F};
 /// For sizes under 0.7.
 inline constexpr float tanh_tail[] = {-0.333331972F, 0.133292526F, -0.053567484F, 0.0201127287F,
                                       -0.00515593588F};
@@ -71,8 +75,7 @@ DLOPS_SHARED float log(float x) {
   const std::int32_t distance = to_bits(abs(denormal ? x * 0x1p23F : x)) - root_half_bits;
   const auto exponent = static_cast<float>((distance >> 23) - (denormal ? 23 : 0));
   const float f = from_bits((distance & 0x7fffff) + root_half_bits) - 1.0F;  // in [-0.293, 0.415)
-  const float tail = polynomial(f, -0.5F, 0.333333313F, -0.250008225F, 0.200012505F, -0.166233167F,
-                                0.142012626F, -0.131601483F, 0.12764892F, -0.0763854906F);
+  const float tail = polynomial<log_tail>(f);
   const float result = fma(exponent, ln2_high, fma(f * f, tail, exponent * ln2_low) + f);
   const float at_most_zero = x == 0.0F ? -infinity : not_a_number;
   return x > 0.0F ? (x < infinity ? result : x) : at_most_zero;
@@ -82,7 +85,7 @@ DLOPS_SHARED float log(float x) {
 /// for which a rough 1 / (1 + x) is enough.
 DLOPS_SHARED float log1p(float x) {
   const float sum = 1.0F + x;
-  return fma(x - (sum - 1.0F), polynomial(x, 1.0F, -1.0F, 0.5F), log(sum));
+  return fma(x - (sum - 1.0F), polynomial<rough_log_slope>(x), log(sum));
 }
 
 /// The correctly rounded a / b, for b in [1, 2^30] and a +0 or of a size in [2^-30, 16], or smaller

@@ -49,6 +49,11 @@ DLOPS_SHARED PhiloxKey derive_key(const RandomKey& key, Purpose purpose) {
   return {words.first, words.second};
 }
 
+inline constexpr float sine_over_angle[] = {1.57079637F, -0.645966709F, 0.0797135457F,
+                                            -0.0046893158F};
+inline constexpr float cosine_of_angle[] = {1.0F, -1.23370051F, 0.253668517F, -0.0208552405F,
+                                            0.000893507153F};
+
 struct NormalPair {
   float cosine, sine;
 };
@@ -61,10 +66,8 @@ DLOPS_SHARED NormalPair box_muller(std::uint32_t radius_word, std::uint32_t angl
   // 24 bits give an angle within ±45°, in right angles. The two lowest bits pick the quadrant.
   const float angle = static_cast<float>(static_cast<std::int32_t>(angle_word) >> 8) * 0x1p-24F;
   const float square = angle * angle;
-  const float sine =
-      angle * polynomial(square, 1.57079637F, -0.645966709F, 0.0797135457F, -0.0046893158F);
-  const float cosine =
-      polynomial(square, 1.0F, -1.23370051F, 0.253668517F, -0.0208552405F, 0.000893507153F);
+  const float sine = angle * polynomial<sine_over_angle>(square);
+  const float cosine = polynomial<cosine_of_angle>(square);
   const bool quarter_turn = (angle_word & 1) != 0;
   const float signed_radius = (angle_word & 2) != 0 ? -radius : radius;
   return {signed_radius * (quarter_turn ? -sine : cosine),
