@@ -1,5 +1,6 @@
 // The ways that a GPU takes only for large tensors, beside the CPU.
 
+#include <array>
 #include <functional>
 
 #include "support/any_op.hpp"
@@ -65,6 +66,29 @@ TEST_CASE("CrossEntropy on a few long rows gives the CPU's bits", "[cuda][gpu][t
             .loss = stage.output("loss", reduction == Reduction::none ? Dims{4} : Dims{}),
             .grad_logits = stage.output("grad_logits", shape),
             .reduction = reduction};
+      });
+    }
+  }
+}
+
+TEST_CASE("NllLoss on long rows gives the CPU's bits", "[cuda][gpu][tiles]") {
+  // More rows are cut into longer pieces.
+  for (const Dims& shape : {Dims{7, 8193}, {750, 8193}, {750, 8196}, {1100, 8193}, {1100, 8196}}) {
+    for (const bool accumulates : {false, true}) {
+      INFO(shape[0] << " x " << shape[1] << (accumulates ? ", accumulated" : ""));
+      check_beside_cpu([&](Stage& stage, Rng& rng) {
+        Array target{{shape[0]}, DType::i64};
+        auto* const labels = static_cast<std::int64_t*>(target.view().data());
+        constexpr std::array edges{0, 2047, 2048, 4095, 4096, 8191, 8192, -100};
+        for (std::int64_t row = 0; row < shape[0]; ++row)
+          labels[row] = edges[static_cast<std::size_t>(row) % edges.size()];
+        const Array values = uniform(rng, shape, -8, 0);
+        return NllLoss{.input = stage.input("input", values),
+                       .target = stage.input("target", target),
+                       .loss = stage.output("loss", {}),
+                       .grad_input = {accumulates ? stage.update("grad_input", values)
+                                                  : stage.output("grad_input", shape),
+                                      accumulates}};
       });
     }
   }

@@ -72,6 +72,16 @@ struct RowPlan {
     return {lines, slots_for(lines, gpu, warps), in_quads, warps, span < lines.length ? span : 0};
   }
 
+  /// With nothing to fold, cutting is free, so every long line goes to small blocks.
+  static RowPlan for_writing(const numerics::LineShape& lines, bool in_quads, const Gpu& gpu) {
+    constexpr int slots = 16;
+    constexpr int warps = 4;
+    constexpr int one_run = slots * warps * warp_threads;
+    const std::int64_t span = balanced_span(lines, 4 * one_run, one_run, gpu);
+    if (lines.length <= span) return for_one_pass(lines, in_quads, gpu);
+    return {lines, slots, in_quads, warps, span};
+  }
+
   std::int64_t length, span, pieces, rows, blocks;
   int width, slots, lanes, runs, threads;
   bool by_block;

@@ -64,7 +64,7 @@ void nll(const numerics::NllProblem& problem, core::Workspace workspace) {
   };
   if (problem.rows > 0 && shape.length > 0 && has_packed_lines(problem.grad_input)) {
     const RowPlan plan =
-        RowPlan::for_one_pass(shape, are_quads(shape.length, problem.grad_input), stream.gpu);
+        RowPlan::for_writing(shape, are_quads(shape.length, problem.grad_input), stream.gpu);
     with_share(plan, [&]<class Share>(std::type_identity<Share>) {
       launch(nll_rows_kernel<Share>, plan);
     });
