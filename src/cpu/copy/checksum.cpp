@@ -21,7 +21,7 @@ void checksum(const numerics::ChecksumProblem& problem, int threads) {
 
 void list_checksum_kernels(core::KernelList& kernels) {
   kernels.emplace_back(core::make_kernel<Checksum>(
-      "cpu.sum", DeviceKind::cpu, [](const Checksum& op, core::Workspace workspace) {
+      "cpu.hash", DeviceKind::cpu, [](const Checksum& op, core::Workspace workspace) {
         const numerics::ChecksumProblem problem = core::problem_of(op, workspace);
         if (!workspace.sizing()) checksum(problem, workspace.stream().threads);
       }));

@@ -75,7 +75,7 @@ void checksum(const Checksum& op, core::Workspace workspace) {
 }  // namespace
 
 void list_checksum_kernels(core::KernelList& kernels) {
-  kernels.emplace_back(core::make_kernel<Checksum>("cuda.sum", DeviceKind::cuda, checksum));
+  kernels.emplace_back(core::make_kernel<Checksum>("cuda.hash", DeviceKind::cuda, checksum));
 }
 
 }  // namespace dlops::cuda
