@@ -73,7 +73,8 @@ TEST_CASE("CrossEntropy on a few long rows gives the CPU's bits", "[cuda][gpu][t
 
 TEST_CASE("NllLoss on long rows gives the CPU's bits", "[cuda][gpu][tiles]") {
   // More rows are cut into longer pieces.
-  for (const Dims& shape : {Dims{7, 8193}, {750, 8193}, {750, 8196}, {1100, 8193}, {1100, 8196}}) {
+  for (const Dims& shape :
+       {Dims{7, 8193}, {7, 8196}, {750, 8193}, {750, 8196}, {1100, 8193}, {1100, 8196}}) {
     for (const bool accumulates : {false, true}) {
       INFO(shape[0] << " x " << shape[1] << (accumulates ? ", accumulated" : ""));
       check_beside_cpu([&](Stage& stage, Rng& rng) {
