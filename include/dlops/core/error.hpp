@@ -8,7 +8,7 @@
 
 namespace dlops::inline v1 {
 
-/// The base of everything that dlops throws.
+/// The base of dlops's exceptions. A standard container, such as `to_vector`'s, throws its own.
 class DLOPS_API Error : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

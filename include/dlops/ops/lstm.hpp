@@ -57,11 +57,11 @@ struct DLOPS_API LstmForward {
   std::span<const LstmWeights> weights{};
   TensorView y{};        ///< [steps, batch, directions * width]
   ConstTensorView h0{};  ///< [cells, batch, width]; zeros if absent
-  ConstTensorView c0{};  ///< [cells, batch, hidden]; zeros if absent
+  ConstTensorView c0{};  ///< [cells, batch, hidden], always f32; zeros if absent
   /// Optional: the states after each sequence's last step. Unless the pass is saved, they may be
   /// `h0` and `c0` themselves.
   TensorView hn{};
-  TensorView cn{};
+  TensorView cn{};  ///< f32
   /// Optional, [batch], i32 or i64: from 0 to `steps`, in any order. Past its length a sequence's
   /// `x` is ignored and its `y` is zero.
   ConstTensorView lengths{};
@@ -100,12 +100,12 @@ struct DLOPS_API LstmBackward {
   LstmForward forward{};
   ConstTensorView grad_y{};   ///< zeros if absent; ignored past a sequence's length
   ConstTensorView grad_hn{};  ///< zeros if absent
-  ConstTensorView grad_cn{};  ///< zeros if absent
+  ConstTensorView grad_cn{};  ///< f32; zeros if absent
   Gradient grad_x{};
   /// Empty, or one for each of `forward.weights`.
   std::span<const LstmGradients> grad_weights{};
   Gradient grad_h0{};
-  Gradient grad_c0{};
+  Gradient grad_c0{};  ///< f32
 };
 
 }  // namespace dlops::inline v1

@@ -63,10 +63,11 @@ class DLOPS_API Stream {
   void synchronize() const;
 
   /// Throws and clears the first error that only the GPU could see, if a finished op has met one:
-  /// an IndexError, an InvalidArgument for a hyperparameter in a view, or a VerificationError.
-  /// It waits only if there is one. Every `run` does this first; on the CPU the op itself throws.
-  /// While an error is pending, optimizers on this stream skip their steps. A CUDA graph reports to
-  /// the stream that captured it, or, once that is destroyed, to any stream of the GPU.
+  /// an IndexError, an InvalidArgument for an offset, a length or a hyperparameter in a view, or a
+  /// VerificationError. It waits only if there is one. Every `run` does this first; on the CPU the
+  /// op itself throws. While an error is pending, optimizers on this stream skip their steps. A
+  /// CUDA graph reports to the stream that captured it, or, once that is destroyed, to any stream
+  /// of the GPU.
   void check() const;
 
   /// For dlops's own use.

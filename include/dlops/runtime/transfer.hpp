@@ -24,9 +24,9 @@ DLOPS_API Future<> download_owned(const Stream& stream, const ConstTensorView& d
 /// `host` is managed memory.
 DLOPS_API void upload(const Stream& stream, const ConstTensorView& host, const TensorView& device);
 
-/// The same, but pinned memory is read where it lies, and must stay as it is until the result is
-/// ready. Destroying the result waits for that, except for a `Tensor::pinned`: that may be
-/// destroyed at once, but not overwritten.
+/// The same, but contiguous memory that is pinned or managed is read where it lies, and must stay
+/// as it is until the result is ready. Destroying the result waits for that, except for a
+/// `Tensor::pinned`: that may be destroyed at once, but not overwritten.
 [[nodiscard]] DLOPS_API Future<> upload_async(const Stream& stream, const ConstTensorView& host,
                                               const TensorView& device);
 
